@@ -1,0 +1,1 @@
+"""What the two boosters share: inputs, bins, losses, dropout and the boosting loop."""

@@ -1,0 +1,1 @@
+"""Smooth symmetric trees (SMARTboost)."""

@@ -1,0 +1,1 @@
+"""Purged splitters and tuning."""

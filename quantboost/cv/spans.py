@@ -1,0 +1,163 @@
+"""Label spans on the panel's calendar, and the one purge rule."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quantboost.data.calendar import index_values
+from quantboost.data.frames import is_pandas
+from quantboost.errors import InputError
+
+
+class Role(IntEnum):
+    """What a split does with a row."""
+
+    TRAIN = 0
+    TEST = 1
+    PURGED = 2
+    EMBARGOED = 3
+    UNUSED = 4
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Each row's span (start, end], as positions in `calendar`, the sorted distinct times."""
+
+    calendar: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    entity: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, groups: Any, n_rows: int | None = None, horizon: int = 1) -> "Spans":
+        """Read one column (time), or two (time, end), and perhaps one named "entity".
+
+        No span is shorter than `horizon` dates.
+        """
+        spans = groups if isinstance(groups, Spans) else _read(groups)
+        if n_rows is not None and len(spans.start) != n_rows:
+            raise InputError(f"There are {n_rows:,} rows but {len(spans.start):,} times.")
+        if horizon == 1:
+            return spans
+        end = np.maximum(spans.end, spans.start + horizon)
+        return cls(spans.calendar, spans.start, end, spans.entity)
+
+    @property
+    def horizon(self) -> int:
+        """The typical span's length in dates."""
+        return int(np.ceil(np.median(self.end - self.start)))
+
+    def take(self, rows: np.ndarray) -> "Spans":
+        """Some of the rows. Their spans keep their lengths, though dates drop out between them."""
+        entity = None if self.entity is None else self.entity[rows]
+        return Spans(self.calendar, self.start[rows], self.end[rows], entity)
+
+    def as_groups(self) -> np.ndarray:
+        return np.column_stack([self.start, self.end])
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts and ends of the distinct spans, and which of them each row has."""
+        length = self.end - self.start
+        shortest, longest = int(length.min()), int(length.max())
+        if shortest == longest:
+            starts, of_row = index_values(self.start)
+            return starts, starts + longest, of_row
+        keys, of_row = index_values(self.start.astype(np.int64) * (longest + 1) + length)
+        starts, lengths = np.divmod(keys, longest + 1)
+        return starts, starts + lengths, of_row
+
+    def roles(self, test: np.ndarray, usable: np.ndarray, embargo: int) -> np.ndarray:
+        """The role of each distinct span, given masks of the test dates and the trainable dates."""
+        start, end, _ = self.distinct
+        roles = np.where(usable[start], Role.TRAIN, Role.UNUSED).astype(np.int8)
+        roles[test[start]] = Role.TEST
+        blocks = np.flatnonzero(np.diff(test, prepend=False, append=False)).reshape(-1, 2)
+        for first, stop in blocks:
+            inside = (start >= first) & (start < stop)
+            meets = (start < end[inside].max(initial=first)) & (end > first)
+            roles[meets & (roles == Role.TRAIN)] = Role.PURGED
+        if embargo:
+            kept = roles == Role.TRAIN
+            kept_dates = np.unique(start[kept])
+            for _, stop in blocks:
+                following = kept_dates[kept_dates >= stop][:embargo]
+                roles[kept & np.isin(start, following)] = Role.EMBARGOED
+        return roles
+
+
+def _read(groups: Any) -> Spans:
+    columns, entity = _columns(groups)
+    if not 1 <= len(columns) <= 2:
+        raise InputError(
+            f"Times must be one column (time) or two (time, end), not {len(columns)}. "
+            "A further column of entities must be named 'entity'."
+        )
+    times = _ordered(columns[0], "time")
+    if not len(times):
+        raise InputError("There are no rows to split.")
+    calendar, start = index_values(times)
+    end = start + 1
+    if len(columns) == 2:
+        ends = _ordered(columns[1], "end")
+        if (ends.dtype.kind == "M") != (times.dtype.kind == "M"):
+            raise InputError("time and end must both be dates or both be numbers.")
+        if (early := ends < times).any():
+            row = int(early.argmax())
+            raise InputError(
+                f"Row {row} ends at {ends[row]}, before its time {times[row]}. "
+                "Give the columns in the order time, end."
+            )
+        distinct_ends, which = index_values(ends)
+        end = np.maximum(end, np.searchsorted(calendar, distinct_ends).astype(np.int32)[which])
+    if entity is not None:
+        entity = pl.Series(np.asarray(entity)).rank("dense").to_numpy().astype(np.int32) - 1
+    return Spans(calendar, start, end, entity)
+
+
+def _columns(groups: Any) -> tuple[list[Any], Any]:
+    if hasattr(groups, "columns"):
+        names = [name for name in groups.columns if name != "entity"]
+        if set(names) == {"time", "end"}:
+            names = ["time", "end"]
+        entity = groups["entity"] if "entity" in groups.columns else None
+        return [groups[name] for name in names], entity
+    if isinstance(groups, tuple) and groups and np.ndim(groups[0]) == 1 and len(groups) <= 2:
+        return list(groups), None
+    if is_pandas(groups) or isinstance(groups, pl.Series):
+        return [groups], None
+    array = np.asarray(groups)
+    return ([array] if array.ndim == 1 else list(array.T)), None
+
+
+def _ordered(column: Any, name: str) -> np.ndarray:
+    """A column as numbers or datetime64, which sort in time order."""
+    if is_pandas(column):
+        values = column.array
+        if hasattr(values, "to_timestamp"):
+            values = values.to_timestamp()
+        column = values.tz_convert(None) if getattr(values, "tz", None) else values
+    array = column.to_numpy() if isinstance(column, pl.Series) else np.asarray(column)
+    if array.dtype.kind in "OUS":
+        try:
+            series = pl.Series(array.tolist())
+            # Text in any other spelling would sort in the wrong order.
+            array = (
+                array.astype("datetime64[ns]") if series.dtype == pl.String else series.to_numpy()
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{name} must hold dates, numbers or ISO 8601 text, not {array[0]!r}."
+            ) from error
+    if array.dtype.kind not in "iufM":
+        raise InputError(f"{name} must hold dates or numbers, not {array.dtype}.")
+    if array.dtype.kind in "fM" and (missing := np.isnan(array)).any():
+        raise InputError(
+            f"{name} is missing in {missing.sum():,} rows, first in row {missing.argmax()}. "
+            "Leave out rows whose label has no span."
+        )
+    return array

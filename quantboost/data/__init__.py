@@ -1,0 +1,1 @@
+"""Reading files, the panel calendar, data checks and sample markets."""

@@ -1,0 +1,66 @@
+"""The border between users' frames and polars."""
+
+from typing import Any
+
+import polars as pl
+
+from quantboost.errors import InputError, suggest
+
+KEYS = ["entity", "time"]
+
+
+def is_pandas(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] == "pandas"
+
+
+def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
+    """Any frame as polars. Named levels of a pandas index become columns."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect()
+    if is_pandas(frame):
+        frame = frame.to_frame() if frame.ndim == 1 else frame
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        return pl.from_pandas(frame.reset_index(levels) if levels else frame)
+    if isinstance(frame, dict) or getattr(getattr(frame, "dtype", None), "names", None):
+        return pl.DataFrame(frame)
+    raise InputError(
+        f"{what} must be a polars or pandas frame, a dict of columns or a NumPy record array, "
+        f"not {type(frame).__name__}."
+    )
+
+
+def like(result: pl.DataFrame, original: Any) -> Any:
+    """`result` in the library that `original` came in."""
+    return result.to_pandas() if is_pandas(original) else result
+
+
+def require_columns(frame: pl.DataFrame, names: list[str], what: str) -> None:
+    for name in names:
+        if name not in frame.columns:
+            raise InputError(f"{what} has no column {name!r}. {suggest(name, frame.columns)}")
+
+
+def require_complete(frame: pl.DataFrame, names: list[str], what: str) -> None:
+    for name in names:
+        if missing := frame[name].null_count():
+            row = frame[name].is_null().arg_true()[0] + 1
+            raise InputError(
+                f"{what}: {name!r} is missing in {missing:,} rows, first in data row {row:,}. "
+                "Fill it in or remove those rows."
+            )
+
+
+def describe_row(row: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in row.items())
+
+
+def require_unique(frame: pl.DataFrame, keys: list[str], what: str) -> None:
+    repeated = frame.select(keys).is_duplicated()
+    if repeated.any():
+        example = describe_row(frame.select(keys).filter(repeated).row(0, named=True))
+        raise InputError(
+            f"{what} has duplicate rows for {example} ({repeated.sum():,} rows in all). "
+            f"Keep one row per {' and '.join(keys)}."
+        )

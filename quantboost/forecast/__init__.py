@@ -1,0 +1,1 @@
+"""Predictive loss and its tests. Knows nothing of trading."""

@@ -1,0 +1,1 @@
+"""Figures from plain arrays and frames. matplotlib loads when the first one is drawn."""

@@ -1,0 +1,1 @@
+"""Standard errors for clustered and overlapping data, and the block bootstrap."""

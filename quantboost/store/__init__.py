@@ -1,0 +1,1 @@
+"""Point-in-time feature and label stores on Delta Lake."""

@@ -1,0 +1,1 @@
+"""The study file, the walk-forward runner and its checkpoints."""

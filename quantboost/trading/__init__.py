@@ -1,0 +1,1 @@
+"""Portfolios, costs, the simulator and performance. Knows nothing of forecasts."""
