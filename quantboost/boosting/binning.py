@@ -19,24 +19,27 @@ _BLOCK = 1024
 
 def find_edges(
     fold: Fold,
-    bits: int,
+    shares: np.ndarray,
     team: Team,
     describe: Callable[[int, np.ndarray, np.ndarray], None] | None = None,
 ) -> np.ndarray:
-    """Each feature's 2 ** bits edges, padded with infinity.
+    """Each feature's edges, padded with infinity to a power of two.
 
+    `shares` runs from 0 to 1, and says what share of the rows should lie below each edge.
     `describe(first, ordered, edges)` sees the sorted training values of a run of features.
     """
     values = fold.sample.values
-    edges = np.full((len(values), 1 << bits), np.inf, np.float32)
-    rows = spread_sample(fold.rows[: fold.n_train], min(_SAMPLE_PER_BIN << bits, _LARGEST_SAMPLE))
+    edges = np.full((len(values), len(shares)), np.inf, np.float32)
+    rows = spread_sample(
+        fold.rows[: fold.n_train], min(_SAMPLE_PER_BIN * len(shares), _LARGEST_SAMPLE)
+    )
     at_once = max(_SORTED_AT_ONCE // len(rows), 1)
 
     def place(first: int) -> None:
         features = slice(first, first + at_once)
         ordered = values[features].take(rows, axis=1)
         ordered.sort(axis=1)
-        _place_edges(ordered, edges[features])
+        _place_edges(ordered, shares, edges[features])
         if describe is not None:
             describe(first, ordered, edges[features])
 
@@ -83,8 +86,8 @@ def count_distinct(ordered: np.ndarray) -> int:
 
 
 @kernel
-def _place_edges(sample: np.ndarray, all_edges: np.ndarray) -> None:
-    """Bins of equal frequency, or one for each value where there are few."""
+def _place_edges(sample: np.ndarray, shares: np.ndarray, all_edges: np.ndarray) -> None:
+    """Bins by frequency, or one for each value where there are few."""
     for feature in range(len(sample)):
         ordered = sample[feature, : count_present(sample[feature])]
         edges = all_edges[feature]
@@ -94,7 +97,8 @@ def _place_edges(sample: np.ndarray, all_edges: np.ndarray) -> None:
         for edge in range(n_bins - 1):
             if first == len(ordered):
                 break
-            last = first + (0 if few else max((len(ordered) - first) // (n_bins - edge) - 1, 0))
+            share = (shares[edge + 1] - shares[edge]) / (1 - shares[edge])  # of the rows left
+            last = first + (0 if few else max(int((len(ordered) - first) * share) - 1, 0))
             run_start = stop = last
             while run_start > first and ordered[run_start - 1] == ordered[last]:
                 run_start -= 1

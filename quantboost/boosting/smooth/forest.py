@@ -40,7 +40,10 @@ class SmoothForest:
     coefficients: np.ndarray  # (trees, 2 ** depth), on the products of the gates' s
     credit: np.ndarray  # (trees, depth): each level's rise in mean squared fit
     logistic: bool
+    # What continuing the fit needs.
     first_r2: float
+    latest_r2: float
+    evidence: np.ndarray
 
     def _arrays(self) -> _Arrays:
         return _Arrays(
@@ -91,6 +94,7 @@ class SmoothForest:
             and self.gates.shape == (trees, depth, 3)
             and self.table_of.shape == self.credit.shape == (trees, depth)
             and self.coefficients.shape == (trees, 1 << depth)
+            and self.evidence.shape == (3, n_features)
             and self.tables.shape[1:] == (256,)
             and ((self.features >= 0) & (self.features < n_features)).all()
             and (self.table_of < len(self.tables)).all()

@@ -6,7 +6,7 @@ import numpy as np
 
 from quantboost.boosting.binning import count_distinct, count_present, encode, find_edges
 from quantboost.boosting.folds import Fold
-from quantboost.boosting.smooth.moments import COARSE_BINS, COARSE_BITS
+from quantboost.boosting.smooth.moments import COARSE_BINS
 from quantboost.boosting.team import Team
 from quantboost.compiled import kernel, step
 
@@ -14,6 +14,8 @@ CONSTANT, TWO_VALUED, CONTINUOUS, CATEGORICAL = range(4)
 Z_LIMIT = 1e4
 _GRID_SIZE = 10
 _MAD_FACTOR = 1.42
+# Narrower bins in the tails, where a few rows can hold much of the signal.
+_SHARES = (1 - np.cos(np.linspace(0, np.pi, COARSE_BINS))) / 2
 
 
 class Features(NamedTuple):
@@ -40,7 +42,7 @@ def describe_features(fold: Fold, team: Team) -> Features:
     def describe(first: int, ordered: np.ndarray, edges: np.ndarray) -> None:
         _describe(ordered, edges, *(array[first:] for array in arrays))
 
-    edges = find_edges(fold, COARSE_BITS, team, describe)
+    edges = find_edges(fold, _SHARES, team, describe)
     codes = encode(fold.sample.values, fold.rows[: fold.n_train], edges, np.uint32, team)
     features = Features(*arrays, codes)
     features.kind[fold.sample.is_categorical] = CATEGORICAL
@@ -104,10 +106,10 @@ def _describe(
             scale[feature] = max(_robust_scale(ordered, middle), 1e-30)
         first = 0
         for b in range(COARSE_BINS - 1):
-            stop = first
+            stop, total = first, 0.0
             while stop < len(ordered) and ordered[stop] <= edges[feature, b]:
-                stop += 1
-            centres[feature, b] = ordered[min((first + stop) // 2, len(ordered) - 1)]
+                stop, total = stop + 1, total + ordered[stop]
+            centres[feature, b] = total / (stop - first) if stop > first else ordered[-1]
             first = stop
         if _fill_grid(ordered, grid[feature]) <= 3:
             kept = 1

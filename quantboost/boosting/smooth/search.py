@@ -20,13 +20,15 @@ from quantboost.boosting.smooth.moments import GRADIENT_LANE, SLOT, count_planes
 from quantboost.compiled import inline, step
 
 # A choice is a row of these numbers. SCORE is its log posterior, up to a constant.
-SCORE, CHOSEN_MU, CHOSEN_TAU, CHOSEN_SHARE, CHOSEN_FIT = range(5)
-CHOICE_SIZE = 5
+SCORE, CHOSEN_MU, CHOSEN_TAU, CHOSEN_SHARE, CHOSEN_FIT, CHOSEN_EXPLAINED = range(6)
+CHOICE_SIZE = 6
 
 GRID_TAU = (1.0, 3.0, 9.0)
+TAIL_MU = 2.5
 _LEAST_TAU, _GREATEST_TAU = 0.4, 55.0
-_MOST_REFINEMENTS = 6
+_MOST_REFINEMENTS = 8
 _WORTH_MOVING = 0.05  # a smaller gain in log posterior means nothing, and may be rounding
+_PEAKED = 2.0  # if a step to the side loses more, a finer step may still gain
 _CATEGORY_PRIOR_ROWS = 10.0
 
 
@@ -36,14 +38,15 @@ class Rules(NamedTuple):
     precision: float  # 1 / (2 σ² l)
     ridge_per_trace: float
     n_rows: float
+    divisor: float
+    squares: float  # the residuals' sum of squares
     mu_scale: float
     mu_dof: float
     log_tau_centre: float
     log_tau_scale: float
     tau_dof: float
-    hard_cost: float  # infinite where such gates are not allowed
-    smooth_cost: float
     logistic: bool
+    adaptive: bool  # gates="auto"
 
 
 @inline
@@ -76,7 +79,10 @@ def _try_lanes(
     if winner >= 0:
         choice[SCORE], choice[CHOSEN_FIT] = to_beat, lanes[FITTED, winner]
         choice[CHOSEN_MU], choice[CHOSEN_TAU] = lanes[MU, winner], lanes[TAU, winner]
-        choice[CHOSEN_SHARE] = lanes[SHARE, winner]
+        choice[CHOSEN_SHARE], choice[CHOSEN_EXPLAINED] = (
+            lanes[SHARE, winner],
+            lanes[EXPLAINED, winner],
+        )
     return winner
 
 
@@ -91,8 +97,22 @@ def has_missing(bench: Bench, n_bins: int) -> bool:
 
 
 @step
+def explained_without_gate(bench: Bench, level: int, rules: Rules) -> float:
+    for lane in range(WIDTH):
+        _set_lane(bench, lane, 0.0, 0.0, 0.0)
+    fit_candidates(bench, np.intp(1), level, rules.logistic, rules.ridge_per_trace)
+    return bench.lanes[EXPLAINED, 0]
+
+
+@step
 def search_grid(
-    bench: Bench, n_bins: int, level: int, rules: Rules, grid_mu: np.ndarray, choice: np.ndarray
+    bench: Bench,
+    n_bins: int,
+    level: int,
+    rules: Rules,
+    cost: float,
+    grid_mu: np.ndarray,
+    choice: np.ndarray,
 ) -> None:
     """Phase one for smooth gates."""
     sides = 1 if has_missing(bench, n_bins) else 0
@@ -100,9 +120,12 @@ def search_grid(
     for share in range(-sides, sides + 1):
         for first in range(0, count, WIDTH):
             for lane in range(WIDTH):
-                position, tau = divmod(min(first + lane, count - 1), len(GRID_TAU))
-                _set_lane(bench, lane, grid_mu[position], GRID_TAU[tau], share)
-            _try_lanes(bench, n_bins, level, rules, rules.smooth_cost, 0.0, choice)
+                position, tau = divmod(first + lane, len(GRID_TAU))
+                if position < len(grid_mu):
+                    _set_lane(bench, lane, grid_mu[position], GRID_TAU[tau], share)
+                else:  # the two lanes left over look at the tails, which the quantiles miss
+                    _set_lane(bench, lane, TAIL_MU if lane % 2 else -TAIL_MU, GRID_TAU[1], share)
+            _try_lanes(bench, n_bins, level, rules, cost, 0.0, choice)
 
 
 @step
@@ -160,7 +183,7 @@ def refine_smooth(
 ) -> None:
     """Phase two: a 5 × 3 pattern of μ and ln τ that follows the best point and closes in on it."""
     choice[SCORE] = -np.inf  # it was scored on other bins
-    mu_step, tau_step = 0.1 + 0.3 / choice[CHOSEN_TAU], 0.6
+    mu_step, tau_step = 0.15 + 0.6 / choice[CHOSEN_TAU], 0.8
     for attempt in range(_MOST_REFINEMENTS):
         for row in range(3):
             tau = choice[CHOSEN_TAU] * math.exp((row - 1) * tau_step)
@@ -172,9 +195,12 @@ def refine_smooth(
         if attempt == 0 or lane < 0:
             refine_share(bench, n_bins, level, rules, cost, choice)
         if lane < 0:
-            break
+            neighbour = min(bench.lanes[EXPLAINED, 6], bench.lanes[EXPLAINED, 8])
+            if (choice[CHOSEN_EXPLAINED] - neighbour) * rules.precision < _PEAKED:
+                break
+            lane = 7  # the centre
         mu_step *= 1.0 if lane % 5 in (0, 4) else 0.4 if lane // 5 == 1 else 0.6
-        tau_step *= 0.4 if lane // 5 == 1 else 0.7
+        tau_step *= 0.4 if lane // 5 == 1 else 0.8
 
 
 @step
