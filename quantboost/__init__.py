@@ -13,6 +13,7 @@ _MODULES = {
     "boosting.dart.estimators": "DartClassifier DartRegressor",
     "boosting.persistence": "load_model",
     "boosting.smooth.estimators": "SmoothBoostClassifier SmoothBoostRegressor",
+    "cv.search": "PurgedSearchCV",
     "cv.splitters": "CombinatorialPurgedKFold HVBlock PurgedHoldout PurgedKFold WalkForward",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

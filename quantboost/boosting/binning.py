@@ -1,4 +1,4 @@
-"""Bin edges from a fold's training rows, and bin numbers packed into words.
+"""Bin edges from a fold's training rows, and the rows' bin numbers.
 
 A value's bin is the number of edges below it. The last bin is for missing values.
 """
@@ -8,13 +8,16 @@ from collections.abc import Callable
 import numpy as np
 
 from quantboost.boosting.folds import Fold
+from quantboost.boosting.lanes import WIDTH, is_less, load, splat, store
 from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks
 from quantboost.compiled import kernel, step
 
 _SAMPLE_PER_BIN = 512
 _LARGEST_SAMPLE = 65_536
 _SORTED_AT_ONCE = 1 << 18
-_BLOCK = 1024
+_BLOCK = 2048
+_ROWS_PER_TASK = 32_768
+_FEW_BINS = 32
 
 
 def find_edges(
@@ -23,7 +26,7 @@ def find_edges(
     team: Team,
     describe: Callable[[int, np.ndarray, np.ndarray], None] | None = None,
 ) -> np.ndarray:
-    """Each feature's edges, padded with infinity to a power of two.
+    """Each feature's edges, 32 or 256 of them, padded with infinity.
 
     `shares` runs from 0 to 1, and says what share of the rows should lie below each edge.
     `describe(first, ordered, edges)` sees the sorted training values of a run of features.
@@ -48,14 +51,11 @@ def find_edges(
     return edges
 
 
-def encode(
-    values: np.ndarray, rows: np.ndarray, edges: np.ndarray, word: type, team: Team
-) -> np.ndarray:
-    """Bin numbers as (words, rows), with as many features to a word as fit."""
-    bits = edges.shape[1].bit_length() - 1
-    per_word = 8 * np.dtype(word).itemsize // bits
-    codes: np.ndarray = np.empty((-(-len(values) // per_word), len(rows)), word)
-    team.run(_encode, 5 * len(values) * len(rows), values, rows, edges, bits, codes)
+def encode(values: np.ndarray, rows: np.ndarray, edges: np.ndarray, team: Team) -> np.ndarray:
+    """Bin numbers as (features, rows), a byte each."""
+    codes = np.empty((len(values), len(rows)), np.uint8)
+    scratch = np.zeros((team.size, 2, _BLOCK), np.float32)
+    team.run(_encode, 3 * codes.size, values, rows, edges, scratch, codes)
     return codes
 
 
@@ -68,12 +68,18 @@ def spread_sample(rows: np.ndarray, size: int) -> np.ndarray:
 
 
 @step
+def count_up_to(ordered: np.ndarray, limit: np.float32) -> int:
+    """How many of the sorted values are at most `limit`. NumPy sorts NaN last."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] <= limit else (low, middle)
+    return low
+
+
+@step
 def count_present(ordered: np.ndarray) -> int:
-    """NumPy sorts NaN last."""
-    size = len(ordered)
-    while size and np.isnan(ordered[size - 1]):
-        size -= 1
-    return size
+    return count_up_to(ordered, np.float32(np.inf))
 
 
 @step
@@ -113,37 +119,52 @@ def _place_edges(sample: np.ndarray, shares: np.ndarray, all_edges: np.ndarray) 
             first = stop
 
 
+@step
+def gather(column: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    # Row numbers that are consecutive, as in most folds, allow a plain copy.
+    breaks, later = np.uint32(0), rows[1:]
+    for i in range(len(later)):
+        breaks |= np.uint32(later[i] - rows[i] - np.uint32(1))
+    if breaks:
+        for i in range(len(rows)):
+            out[i] = column[rows[i]]
+    else:
+        run = column[rows[0] :]
+        for i in range(len(rows)):
+            out[i] = run[i]
+
+
 @kernel
 def _encode(
     seat: Seat,
     values: np.ndarray,
     rows: np.ndarray,
     edges: np.ndarray,
-    bits: int,
+    scratch: np.ndarray,
     codes: np.ndarray,
 ) -> None:
-    per_word, missing = 8 * codes.itemsize // bits, np.uint32(edges.shape[1] - 1)
-    n_blocks = count_blocks(len(rows), 16 * _BLOCK)
+    n_blocks, missing = count_blocks(len(rows), _ROWS_PER_TASK), edges.shape[1] - 1
     for task in tasks(seat, n_blocks * len(codes)):
-        word = task // n_blocks
-        first, stop = block_bounds(task % n_blocks, 16 * _BLOCK, len(rows))
-        out, chosen = codes[word, first:stop], rows[first:stop]
-        # Unused fields count rows, since a constant would make each addition wait for the last.
-        used = min(len(values) - word * per_word, per_word)
-        spare = np.uint32(0)
-        for field in range(used, per_word):
-            spare += np.uint32(1 << field * bits)
-        for i in range(len(out)):
-            out[i] = spare * (np.uint32(i) & np.uint32(15))
-        for field in range(used):
-            column, limits = values[word * per_word + field], edges[word * per_word + field]
-            shift = np.uint32(field * bits)
-            for i in range(len(out)):
-                x = column[chosen[i]]
-                code = np.uint32(0)
-                for level in range(8):
-                    if level >= 8 - bits:
-                        half = np.uint32(128 >> level)
-                        below = limits[np.uint32(code + half - np.uint32(1))] < x
-                        code = np.uint32(code + half * np.uint32(below))
-                out[i] |= np.uint32((code if x == x else missing) << shift)
+        feature = task // n_blocks
+        start, end = block_bounds(task % n_blocks, _ROWS_PER_TASK, len(rows))
+        limits = edges[feature]
+        for first in range(start, end, _BLOCK):
+            out = codes[feature, first : min(first + _BLOCK, end)]
+            x, counts = scratch[seat.number, 0, : len(out)], scratch[seat.number, 1]
+            gather(values[feature], rows[first : first + len(out)], x)
+            # Comparing whole vectors with 31 edges finds the bin, or else its group of eight.
+            stride = len(limits) // _FEW_BINS
+            for i in range(0, len(x), WIDTH):
+                value, count = load(x, i, WIDTH), splat(0, WIDTH)
+                for edge in range(1, _FEW_BINS):
+                    count = count + is_less(splat(limits[edge * stride - 1], WIDTH), value)
+                store(counts, i, count)
+            for i in range(len(x)):
+                out[i] = np.int32(counts[i]) * stride if x[i] == x[i] else missing
+            if stride > 1:
+                for i in range(len(x)):
+                    code = np.uint64(out[i])
+                    if code != missing:
+                        code += np.uint64(4) * np.uint64(limits[code + np.uint64(3)] < x[i])
+                        code += np.uint64(2) * np.uint64(limits[code + np.uint64(1)] < x[i])
+                        out[i] = code + np.uint64(limits[code] < x[i])

@@ -12,13 +12,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from quantboost.boosting.binning import spread_sample
-from quantboost.boosting.dropout import NO_TREES, Dropout
+from quantboost.boosting.dropout import Dropout
 from quantboost.boosting.ensemble import Ensemble
-from quantboost.boosting.folds import Fold, Sample, check_weights
+from quantboost.boosting.folds import Sample, check_weights
 from quantboost.boosting.inputs import FeatureSchema, Table
-from quantboost.boosting.loop import Recipe, Run, StopRule, TreeKind
+from quantboost.boosting.loop import Recipe, StopRule, TreeKind
 from quantboost.boosting.losses import Loss
-from quantboost.boosting.rounds import Part, Validation, validate
+from quantboost.boosting.rounds import Part, Validation, fit_rounds, fit_validated, validate
 from quantboost.boosting.settings import check_settings
 from quantboost.boosting.team import Team, thread_count
 from quantboost.cv.spans import Spans
@@ -144,21 +144,12 @@ class Booster(BaseEstimator):
             schema, sample = self._read(
                 X, y, sample_weight, times, team, self.schema_ if before else None
             )
-            n_rounds, curve = self.n_estimators, None
-            if n_rounds == "auto":
-                (validation,) = validate(self._parts(sample), [recipe], [None], team)
-                n_rounds, curve = validation.best_round, validation.curve()[0]
-                del validation
-            origin = before and (before.start, before.scale)
-            fold = Fold(
-                sample, recipe.loss, np.arange(sample.n_rows, dtype=np.uint32), NO_TREES, origin
-            )
-            run = Run(recipe)
-            if before:
-                run.trees.resume(before.forest)
-            prepared = recipe.trees.prepare(fold, team, before and before.forest)
-            run.advance(fold, prepared, team, n_rounds, before.ledger.rounds if before else ())
-        self._adopt(schema, Ensemble.of(run, n_rounds), _quantiles(sample), fold.divisor, curve)
+            if self.n_estimators == "auto":
+                run, n_rounds, curve = fit_validated(sample, self._parts(sample), recipe, team)
+            else:
+                n_rounds, curve = self.n_estimators, None
+                run = fit_rounds(sample, recipe, n_rounds, team, before)
+        self._adopt(schema, Ensemble.of(run, n_rounds), _quantiles(sample), run.divisor, curve)
         return self
 
     def _adopt(

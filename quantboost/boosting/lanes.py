@@ -121,7 +121,21 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+# 1 where the comparison holds, and 0 elsewhere.
+is_less = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch an element that will be needed soon."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _pointer(context, builder, signature, args, Lanes(1))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # read, keep, data
+
+    return types.void(array, offset), generate
 
 
 def _define(symbol: Any, instruction: str) -> None:

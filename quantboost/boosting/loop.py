@@ -80,26 +80,39 @@ class Recipe:
 
 
 class Run:
-    """One fit. Between calls of `advance` it holds only its trees and its scores."""
+    """One fit, which advances while it is attached to its fold."""
 
     def __init__(self, recipe: Recipe, n_fits: int = 1) -> None:
         self.recipe = recipe
         self.trees = recipe.trees.start(n_fits)
         self.ledger = Ledger()
         self.weights = np.empty(0)
+        self._attached: tuple[Fold, Team] | None = None
         self.scores: np.ndarray | None = None
         # For round 0, 1, ...: the sums of validation weight, loss and squared loss.
         self.losses: list[tuple[float, float, float]] = []
 
-    def advance(
-        self, fold: Fold, prepared: Any, team: Team, n_rounds: int, past: Sequence[Round] = ()
-    ) -> None:
-        """Boost up to `n_rounds`. Rounds in `past` have their trees already, and are replayed."""
+    def attach(self, fold: Fold, prepared: Any, team: Team) -> None:
+        self._attached = fold, team
         self.trees.attach(fold, prepared, team)
         if self.scores is None:
             self.scores = np.zeros(len(fold.rows), np.float32)
-            self.start, self.scale = fold.start, fold.scale
+            self.start, self.scale, self.divisor = fold.start, fold.scale, fold.divisor
             self._record_loss(fold, self.scores)
+
+    @property
+    def is_attached(self) -> bool:
+        return self._attached is not None
+
+    def detach(self) -> None:
+        """Keep only the trees and the scores."""
+        self._attached = None
+        self.trees.detach()
+
+    def advance(self, n_rounds: int, past: Sequence[Round] = ()) -> None:
+        """Boost up to `n_rounds`. Rounds in `past` have their trees already, and are replayed."""
+        assert self._attached is not None and self.scores is not None
+        fold, team = self._attached
         scores, dropout = self.scores, self.recipe.dropout
         derivatives = np.empty((2, fold.n_train), np.float32)
         is_random = dropout.is_active or min(self.recipe.subsample, self.recipe.colsample) < 1
@@ -128,7 +141,6 @@ class Run:
             self.trees.add(np.array([number]), weights[number : number + 1], scores)
             self.ledger.rounds.append(entry)
             self._record_loss(fold, scores)
-        self.trees.detach()
 
     def _grow(
         self, fold: Fold, team: Team, scores: np.ndarray, derivatives: np.ndarray, rng: Any

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quantboost.boosting.ensemble import Ensemble
 from quantboost.boosting.folds import Fold, Sample
 from quantboost.boosting.loop import Recipe, Run
 from quantboost.boosting.team import Team
@@ -55,7 +56,7 @@ class Validation:
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Each round's pooled validation loss, and its standard error."""
-        weight, total, squares = np.sum([run.losses for run in self.runs], axis=0).T
+        weight, total, squares = np.sum([run.losses for run in self.runs if run.losses], axis=0).T
         mean = total / weight
         return mean, np.sqrt(np.maximum(squares / weight - mean**2, 0) / weight)
 
@@ -77,6 +78,46 @@ class Validation:
         return int(self.curve()[0].argmin()) if self.fixed_rounds is None else self.fixed_rounds
 
 
+def _is_large(sample: Sample) -> bool:
+    return sample.values.nbytes > _LARGE_MATRIX_BYTES
+
+
+def _all_rows(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    return np.arange(sample.n_rows, dtype=np.uint32), np.empty(0, np.uint32)
+
+
+def fit_rounds(
+    sample: Sample, recipe: Recipe, n_rounds: int, team: Team, before: Ensemble | None = None
+) -> Run:
+    """Fit on all rows, perhaps carrying on from an earlier fit."""
+    fold = Fold(
+        sample, recipe.loss, *_all_rows(sample), (before.start, before.scale) if before else None
+    )
+    run = Run(recipe)
+    if before:
+        run.trees.resume(before.forest)
+    run.attach(fold, recipe.trees.prepare(fold, team, before and before.forest), team)
+    run.advance(n_rounds, before.ledger.rounds if before else ())
+    run.detach()
+    return run
+
+
+def fit_validated(
+    sample: Sample, parts: list[Part], recipe: Recipe, team: Team
+) -> tuple[Run, int, np.ndarray]:
+    """A fit on all rows, the best of its rounds, and the validation loss by round."""
+    # Where the folds leave a thread idle, the final fit grows beside them.
+    beside = len(parts) > 1 and len(parts) % team.size and not _is_large(sample)
+    (validation,) = validate(
+        [*parts, (sample, *_all_rows(sample))] if beside else parts, [recipe], [None], team
+    )
+    best, curve, last = validation.best_round, validation.curve()[0], validation.runs[-1]
+    if beside:
+        return last, best, curve
+    del validation, last
+    return fit_rounds(sample, recipe, best, team), best, curve
+
+
 def validate(
     parts: Sequence[Part],
     recipes: Sequence[Recipe],
@@ -93,7 +134,7 @@ def validate(
         Validation(recipe, [Run(recipe, n_fits) for _ in parts], rounds)
         for recipe, rounds in zip(recipes, fixed_rounds, strict=True)
     ]
-    is_large = parts[0][0].values.nbytes > _LARGE_MATRIX_BYTES
+    is_large = _is_large(parts[0][0])
     keep = not (is_large and len(recipes) == 1 and recipes[0].trees.bins_cheaply)
     outer, inner = (Team(), team) if is_large or len(parts) == 1 else (team, Team())
     kept: dict[int, tuple[Fold, Any]] = {}
@@ -103,9 +144,14 @@ def validate(
         fold = Fold(sample, recipes[0].loss, train, valid)
         return fold, recipes[0].trees.prepare(fold, inner)
 
-    def advance(job: tuple[Validation, int, int]) -> None:
+    def advance(job: tuple[Validation, int, int], threads: Team = inner) -> None:
         validation, number, stop = job
-        validation.runs[number].advance(*(kept.get(number) or prepare(number)), inner, stop)
+        run = validation.runs[number]
+        if not run.is_attached:
+            run.attach(*(kept.get(number) or prepare(number)), threads)
+        run.advance(stop)
+        if is_large or len(recipes) > 1:
+            run.detach()
 
     if keep:
         kept.update(enumerate(outer.map(prepare, range(len(parts)))))
@@ -115,5 +161,9 @@ def validate(
         if (stop := validation.next_stop()) is not None
         for number in range(len(parts))
     ]:
+        # A last job on its own would leave the other threads idle, so they share it.
+        alone = jobs.pop() if len(jobs) % outer.size == 1 else None
         outer.map(advance, jobs)
+        if alone:
+            advance(alone, team)
     return validations

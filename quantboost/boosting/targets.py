@@ -54,6 +54,8 @@ class Classifier(ClassifierMixin, Interpretable):
     def _encode_target(self, y: Any) -> np.ndarray:
         labels = column_or_1d(y, warn=True)
         _reject(np.asarray((labels != labels) | (labels == None)), "missing (NaN)")  # noqa: E711
+        if labels.dtype.kind == "f":
+            _reject(np.isinf(labels), "infinite (inf)")
         check_classification_targets(labels)
         classes, target = np.unique(labels, return_inverse=True)
         if len(classes) != 2:

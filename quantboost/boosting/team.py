@@ -12,9 +12,12 @@ this right: `n_tasks` and the path through the kernel may depend only on values 
 once written, and results may not depend on which thread ran a task.
 """
 
+import contextlib
 import functools
 import os
+import queue
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
@@ -33,16 +36,17 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Waking a thread costs about as much as this many simple operations.
-_WORK_PER_THREAD = 100_000
+_WORK_PER_THREAD = 80_000
 _SPINS_BEFORE_YIELD = 2_000
 _LINE = 16  # counters two cache lines apart do not disturb each other
-_CLAIMED, _DONE = 0, _LINE
+_DONE = 0
+_NEXT_TASK, _STAGE_START, _HOLDING, _UNREPORTED = 0, 8, 9, 10
 
 
 class Seat(NamedTuple):
     """A thread's place in a team."""
 
-    board: np.ndarray  # tasks claimed, tasks done, then each thread's own state
+    board: np.ndarray  # the tasks done, then each thread's counters
     number: int
 
 
@@ -60,17 +64,14 @@ def _read(_: Any, board: Any, index: Any) -> Any:
 
 
 @intrinsic
-def _advance_from(_: Any, board: Any, index: Any, expected: Any) -> Any:
-    """Add one to a counter if it still holds `expected`, and say whether it did."""
+def _exchange(_: Any, board: Any, index: Any, expected: Any, new: Any) -> Any:
+    """Write `new` if the counter still holds `expected`, and say whether it did."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cell, following = (
-            _cell(context, builder, signature, args),
-            builder.add(args[2], args[2].type(1)),
-        )
-        return builder.extract_value(builder.cmpxchg(cell, args[2], following, "seq_cst"), 1)
+        cell = _cell(context, builder, signature, args)
+        return builder.extract_value(builder.cmpxchg(cell, args[2], args[3], "seq_cst"), 1)
 
-    return types.boolean(board, types.intp, types.int64), generate
+    return types.boolean(board, types.intp, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -84,26 +85,37 @@ def _yield_core(_: Any) -> Any:
 
 
 def _next_task(seat: Seat, n_tasks: int) -> int:
-    """Finish this thread's task and claim another, or wait for the stage to end and return -1."""
-    board = seat.board
-    stage_start = (2 + seat.number) * _LINE
-    holding = stage_start + 1
-    stage_end = board[stage_start] + n_tasks
-    while board[holding]:
-        if _advance_from(board, _DONE, _read(board, _DONE)):
-            board[holding] = 0
-    ticket = _read(board, _CLAIMED)
-    while ticket < stage_end:
-        if _advance_from(board, _CLAIMED, ticket):
-            board[holding] = 1
-            return ticket - board[stage_start]
-        ticket = _read(board, _CLAIMED)
+    """Finish this thread's task and claim another, or wait for the stage to end and return -1.
+
+    Tasks are numbered on from stage to stage. Each thread has a share of a stage, which it does
+    first because those rows are in its cache; then it helps with the others' shares.
+    """
+    board, size = seat.board, len(seat.board) // _LINE - 1
+    own = (1 + seat.number) * _LINE
+    start = board[own + _STAGE_START]
+    board[own + _UNREPORTED] += board[own + _HOLDING]
+    for offset in range(size):
+        share = (seat.number + offset) % size
+        first = start + count_blocks(share * n_tasks, size)
+        stop = start + count_blocks((share + 1) * n_tasks, size)
+        counter = (1 + share) * _LINE + _NEXT_TASK
+        seen = _read(board, counter)
+        while max(seen, first) < stop:
+            if _exchange(board, counter, seen, max(seen, first) + 1):
+                board[own + _HOLDING] = 1
+                return max(seen, first) - start
+            seen = _read(board, counter)
+    while board[own + _UNREPORTED]:
+        done = _read(board, _DONE)
+        if _exchange(board, _DONE, done, done + board[own + _UNREPORTED]):
+            board[own + _UNREPORTED] = 0
+    board[own + _HOLDING], stage_end = 0, start + n_tasks
     spins = 0
     while _read(board, _DONE) < stage_end:
         spins += 1
         if spins > _SPINS_BEFORE_YIELD:
             _yield_core()
-    board[stage_start] = stage_end
+    board[own + _STAGE_START] = stage_end
     return -1
 
 
@@ -166,33 +178,49 @@ def thread_count(n_jobs: int | None) -> int:
     return 1 if n_jobs is None else max(available + 1 + n_jobs, 1)
 
 
+def _serve(jobs: "queue.SimpleQueue[Callable[[], object] | None]") -> None:
+    for job in iter(jobs.get, None):
+        # A kernel fails only to compile or to start, and then it fails for its caller too.
+        with contextlib.suppress(Exception):
+            job()
+
+
 class Team:
     """The calling thread and its helpers, which live only as long as the `with` block."""
 
     def __init__(self, size: int = 1) -> None:
         self.size = size
-        self._helpers: ThreadPoolExecutor | None = None
+        self._helpers: list[threading.Thread] = []
+        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._pool = ThreadPoolExecutor(size)  # it starts threads only when given work
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._helpers is not None:
-            self._helpers.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
+        for _helper in self._helpers:
+            self._jobs.put(None)
+        for helper in self._helpers:
+            helper.join()
 
-    def _pool(self) -> ThreadPoolExecutor:
-        if self._helpers is None:
-            self._helpers = ThreadPoolExecutor(self.size, "quantboost")
-        return self._helpers
+    def _hand_out(self, number: int, job: Callable[[], object]) -> None:
+        if len(self._helpers) < number:
+            self._helpers.append(threading.Thread(target=_serve, args=[self._jobs], daemon=True))
+            self._helpers[-1].start()
+        self._jobs.put(job)
 
     def run(self, kernel: Any, work: float, *args: Any) -> None:
         """Call `kernel(seat, *args)` on as many threads as `work` simple operations deserve."""
         size = min(self.size, 1 + int(work // _WORK_PER_THREAD))
-        board = np.zeros((2 + size) * _LINE, np.int64)
+        board = np.zeros((1 + size) * _LINE, np.int64)
         for number in range(1, size):
-            self._pool().submit(kernel, Seat(board, number), *args)
+            self._hand_out(number, functools.partial(kernel, Seat(board, number), *args))
         kernel(Seat(board, 0), *args)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Apply a Python function to independent items, side by side."""
-        return list((map if self.size == 1 else self._pool().map)(function, items))
+        items = list(items)
+        if self.size == 1 or len(items) < 2:
+            return list(map(function, items))
+        return list(self._pool.map(function, items))

@@ -31,9 +31,7 @@ class HistogramForest:
         return self.splits[:, :, FEATURE]
 
     def prepare(self, values: np.ndarray, team: Team) -> np.ndarray:
-        return encode(
-            values, np.arange(values.shape[1], dtype=np.uint32), self.edges, np.uint8, team
-        )
+        return encode(values, np.arange(values.shape[1], dtype=np.uint32), self.edges, team)
 
     def add(
         self,

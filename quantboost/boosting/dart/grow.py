@@ -21,11 +21,12 @@ from quantboost.boosting.dart.splits import (
     find_split,
     order_categories,
 )
-from quantboost.boosting.lanes import WIDTH, add_at, clear, load, store
+from quantboost.boosting.lanes import WIDTH, add_at, clear, load, prefetch, store
 from quantboost.boosting.team import Seat, block_bounds, count_blocks, tasks
 from quantboost.compiled import inline, kernel, step
 
 PER_WORD = 8
+_LOOK_AHEAD = 32
 _FLUSH_ROWS = 16_384  # float32 sums stay accurate when they are added up in two stages
 # The columns of `Leaves.spans` and of `Tree.splits`.
 _FIRST, _STOP, _DEPTH, _SLOT = range(4)
@@ -124,6 +125,9 @@ def _fill_histograms(
         if first:
             clear(partial)
         for i in range(len(chosen)):
+            soon = np.int64(chosen[min(i + _LOOK_AHEAD, len(chosen) - 1)])
+            prefetch(words, soon)
+            prefetch(cells, soon * CELL)
             row = np.int64(chosen[i])
             word, cell = np.int64(words[chosen[i]]), load(cells, row * CELL, CELL)
             for field in range(PER_WORD):

@@ -37,7 +37,7 @@ class HistogramSettings:
 
     def prepare(self, fold: Fold, team: Team, forest: HistogramForest | None = None) -> Binned:
         edges = find_edges(fold, np.linspace(0, 1, BINS), team) if forest is None else forest.edges
-        codes = encode(fold.sample.values, fold.rows, edges, np.uint8, team)
+        codes = encode(fold.sample.values, fold.rows, edges, team)
         n_bins = np.where(fold.sample.is_categorical, 0, np.isfinite(edges).sum(axis=1) + 1)
         words = np.empty((-(-len(codes) // grow.PER_WORD), fold.n_train), "<u8")
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.boosting.smooth.gates import HARD_SLOPE, LOCATION, SLOPE, apply_gate, gather
-from quantboost.boosting.smooth.moments import COARSE_BINS, PER_WORD
+from quantboost.boosting.binning import gather
+from quantboost.boosting.smooth.gates import HARD_SLOPE, LOCATION, SLOPE, apply_gate
+from quantboost.boosting.smooth.moments import COARSE_BINS
 from quantboost.boosting.smooth.scaling import CONSTANT, CONTINUOUS, TWO_VALUED, Features
 from quantboost.boosting.smooth.search import SCORE, Rules
 from quantboost.boosting.smooth.workspace import BLOCK, HARD, SMOOTH, Rows, Scratch, Sums, Tree
@@ -28,6 +29,8 @@ _IRRELEVANCE_COST = 3.0
 _POOLING = 0.3  # how much one feature's evidence says about the others
 
 _ROUNDING = 1e-4  # of float32 sums, which in a large sample would pass for evidence
+_OVERWHELMING_GAIN = 60.0
+_MOST_THINNING = 8
 _REST_PERIOD = 3
 _STEP_BINS = 128
 _MOST_ROWS_TO_LOCATE = 50_000  # with more, the search has placed a step well enough
@@ -47,12 +50,15 @@ def set_costs(
     allowed: np.ndarray,
     mode: int,
     sharp_cost: float,
-    depth: int,
     number: int,
     costs: np.ndarray,
-    levels: np.ndarray,
-) -> None:
-    """The prior cost of each feature's gates in tree `number`, and how many levels consider it."""
+    searched: np.ndarray,
+) -> tuple[int, int]:
+    """Set the prior cost of each feature's gates in tree `number`.
+
+    List the features that its root and its deeper levels consider, and return their counts.
+    """
+    at_root = deeper = 0
     pooled = strongest = proven = 0.0
     for feature in range(len(kinds)):
         pooled += _POOLING * evidence.sharpness[feature]
@@ -69,24 +75,47 @@ def set_costs(
             costs[feature, SMOOTH], costs[feature, HARD] = np.inf, doubt
         elif kind != CONTINUOUS or mode == _SMOOTH_ONLY:
             costs[feature, HARD] = np.inf
-        levels[feature] = depth if allowed[feature] and kind != CONSTANT else 0
+        elif lean > sharp_cost + _GREATEST_HARD_COST and (number + feature) % _REST_PERIOD:
+            costs[feature, HARD] = np.inf  # plainly smooth: look for a step only now and then
+        if not allowed[feature] or kind == CONSTANT:
+            continue
+        searched[0, at_root] = feature
+        at_root += 1
         # While others clearly matter, the unproven take turns at the levels below the root.
-        if (
-            proven
-            and not evidence.proven[feature]
-            and (number + feature // PER_WORD) % _REST_PERIOD
-        ):
-            levels[feature] = min(levels[feature], 1)
+        if not proven or evidence.proven[feature] or (number + feature) % _REST_PERIOD == 0:
+            searched[1, deeper] = feature
+            deeper += 1
+    return at_root, deeper
+
+
+@kernel
+def set_thinning(fits: np.ndarray, precision: float, thinning: np.ndarray) -> None:
+    """Where the last tree's gain was overwhelming, a share of the rows will do to pick a feature."""
+    for level in range(len(fits)):
+        gain = (fits[level] - (fits[level - 1] if level else 0.0)) * precision
+        thinning[level] = min(max(gain / _OVERWHELMING_GAIN, 1.0), _MOST_THINNING)
+    for level in range(3, len(fits)):  # these levels share their sums, and so their rows
+        thinning[2] = min(thinning[2], thinning[level])
+    for level in range(3, len(fits)):
+        thinning[level] = thinning[2]
 
 
 @step
 def weigh_level(
-    evidence: Evidence, sums: Sums, rules: Rules, tree: Tree, level: int, parent: float
+    evidence: Evidence,
+    sums: Sums,
+    searched: np.ndarray,
+    rules: Rules,
+    tree: Tree,
+    level: int,
+    parent: float,
 ) -> None:
     """Record what a level's search saw. `parent` is what the levels above it explain."""
     # Gains are judged against what this level has left to explain.
     unit = 2 * max(rules.squares - parent, 1e-3 * rules.squares) / rules.n_rows * rules.divisor
-    for feature in range(len(sums.costs)):
+    for feature in searched:
+        if sums.thinning[level] > 1 and feature != tree.features[level]:
+            continue  # only the winner was scored on all the rows
         smooth = sums.choices[feature, SMOOTH, SCORE] + min(sums.costs[feature, SMOOTH], 1e9)
         hard = sums.choices[feature, HARD, SCORE] + min(sums.costs[feature, HARD], 1e9)
         gain = (max(smooth, hard) / rules.precision - parent * (1 + _ROUNDING)) / unit - (

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from quantboost.boosting.binning import gather
 from quantboost.boosting.smooth.gates import (
     HARD_SLOPE,
     SLOPE,
     add_polynomial,
     apply_gate,
-    gather,
     squash_slope,
 )
 from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks

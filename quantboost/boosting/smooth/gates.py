@@ -58,21 +58,6 @@ def apply_gate(x: np.ndarray, gate: np.ndarray, table: np.ndarray, logistic: boo
 
 
 @step
-def gather(column: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    # Row numbers that are consecutive, as in most folds, allow a plain copy.
-    steps, later = 0, rows[1:]
-    for i in range(len(later)):
-        steps += later[i] == np.uint32(rows[i] + np.uint32(1))
-    if steps == len(rows) - 1:
-        run = column[rows[0] :]
-        for i in range(len(rows)):
-            out[i] = run[i]
-    else:
-        for i in range(len(rows)):
-            out[i] = column[rows[i]]
-
-
-@step
 def add_polynomial(
     gates: np.ndarray,
     first: int,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quantboost.boosting.binning import gather
 from quantboost.boosting.lanes import WIDTH
 from quantboost.boosting.smooth.candidates import Bench
 from quantboost.boosting.smooth.evidence import Evidence, locate_steps, weigh_level
@@ -12,11 +13,10 @@ from quantboost.boosting.smooth.gates import (
     SLOPE,
     add_polynomial,
     apply_gate,
-    gather,
     squash,
 )
 from quantboost.boosting.smooth.histograms import (
-    WORDS_PER_TASK,
+    FEATURES_PER_TASK,
     collect_coarse,
     collect_fine,
     sum_coarse,
@@ -55,6 +55,8 @@ from quantboost.boosting.smooth.workspace import (
 from quantboost.boosting.team import Seat, block_bounds, count_blocks, tasks
 from quantboost.compiled import kernel, step
 
+_HOPELESS_GAP, _HOPELESS_SHARE = 5.0, 0.1
+
 
 @step
 def _search_categories(
@@ -71,6 +73,7 @@ def _score_feature(
     rows: Rows,
     features: Features,
     feature: int,
+    slot: int,
     level: int,
     rules: Rules,
     sums: Sums,
@@ -80,6 +83,7 @@ def _score_feature(
 ) -> None:
     """Phase one."""
     choices, costs, kind = sums.choices[feature], sums.costs[feature], features.kind[feature]
+    choices[SMOOTH, SCORE] = choices[HARD, SCORE] = -np.inf
     if kind == CATEGORICAL:
         n_rows = len(rows.gradient)
         sum_fine(
@@ -97,7 +101,7 @@ def _score_feature(
         n_bins = collect_fine(scratch.histogram[seat : seat + 1], level, bench, scratch.codes[seat])
         _search_categories(bench, n_bins, level, rules, costs[SMOOTH], choices[SMOOTH])
         return
-    n_bins = collect_coarse(sums.coarse, feature, features.centres[feature], level, bench)
+    n_bins = collect_coarse(sums, slot, features.centres[feature], level, bench)
     if n_bins < 2:
         return
     if costs[SMOOTH] < np.inf:
@@ -109,9 +113,9 @@ def _score_feature(
 
 
 @step
-def _best_feature(choices: np.ndarray) -> int:
+def _best_feature(choices: np.ndarray, searched: np.ndarray) -> int:
     best, top = -1, -np.inf
-    for feature in range(len(choices)):
+    for feature in searched:
         score = max(choices[feature, SMOOTH, SCORE], choices[feature, HARD, SCORE])
         if score > top:
             best, top = feature, score
@@ -132,13 +136,17 @@ def _settle_gate(
     """Phase two, for the feature that won phase one."""
     choices, costs, kind = sums.choices[feature], sums.costs[feature], features.kind[feature]
     smooth, hard = choices[SMOOTH], choices[HARD]
+    on_grid = smooth[SCORE]
     n_bins = collect_fine(sums.fine, level, bench, bin_of)
     low, high = zoom_window(features, feature, choices)
     if kind == CATEGORICAL:
         _search_categories(bench, n_bins, level, rules, costs[SMOOTH], smooth)
     elif smooth[SCORE] > -np.inf:
         refine_smooth(bench, n_bins, level, rules, costs[SMOOTH], smooth)
-    if hard[SCORE] > -np.inf:
+    # Refining cannot make up for a hard gate that is far behind on the grid.
+    if hard[SCORE] > -np.inf and hard[SCORE] > on_grid - _HOPELESS_GAP - _HOPELESS_SHARE * abs(
+        on_grid
+    ):
         hard[SCORE] = -np.inf
         search_thresholds(bench, n_bins, level, rules, costs[HARD], low, high, hard)
         refine_share(bench, n_bins, level, rules, costs[HARD], hard)
@@ -169,6 +177,7 @@ def grow_tree(
     sums: Sums,
     scratch: Scratch,
     evidence: Evidence,
+    n_searched: tuple[int, int],
     tree: Tree,
 ) -> None:
     """Choose every level's gate, then fit the leaves on the exact gates of the unbinned values."""
@@ -182,15 +191,24 @@ def grow_tree(
         scratch.factor[me],
     )
     for level in range(len(rows.gates)):
-        n_tasks = n_chunks * count_blocks(len(features.codes), WORDS_PER_TASK)
-        for task in tasks(seat, n_tasks):
-            sum_coarse(rows, features.codes, level, task, sums, scratch, me)
-        for feature in tasks(seat, len(sums.costs)):
-            sums.choices[feature, SMOOTH, SCORE] = sums.choices[feature, HARD, SCORE] = -np.inf
-            if sums.levels[feature] > level:
-                _score_feature(rows, features, feature, level, rules, sums, scratch, me, bench)
+        searched = sums.searched[min(level, 1), : n_searched[min(level, 1)]]
+        for task in tasks(seat, n_chunks * count_blocks(len(searched), FEATURES_PER_TASK)):
+            sum_coarse(
+                rows,
+                features.codes,
+                searched,
+                level,
+                task,
+                sums,
+                scratch.multipliers[me],
+                scratch.codes[me],
+            )
+        for slot in tasks(seat, len(searched)):
+            _score_feature(
+                rows, features, searched[slot], slot, level, rules, sums, scratch, me, bench
+            )
         for chunk in tasks(seat, n_chunks):
-            feature = _best_feature(sums.choices)
+            feature = _best_feature(sums.choices, searched)
             if feature >= 0:
                 start, end = block_bounds(chunk, rows.chunk, len(rows.gradient))
                 sum_fine(
@@ -207,13 +225,14 @@ def grow_tree(
                 )
         for _ in tasks(seat, 1):
             # With no usable feature the gate stays zero, which adds nothing to the tree.
-            feature = _best_feature(sums.choices)
+            feature = _best_feature(sums.choices, searched)
             if feature >= 0:
                 _settle_gate(features, feature, level, rules, sums, bench, scratch.codes[me], tree)
                 if rules.adaptive:
                     weigh_level(
                         evidence,
                         sums,
+                        searched,
                         rules,
                         tree,
                         level,
@@ -230,8 +249,13 @@ def grow_tree(
     for chunk in tasks(seat, n_chunks):
         sum_totals(rows, chunk, scratch.multipliers[me], sums.totals[chunk])
     for _ in tasks(seat, 1):
-        evidence.explained[0] = fit_leaves(sums.totals, rules, sums.system, tree.coefficients)
-        if rules.adaptive:
+        has_step = False
+        for feature in tree.features:
+            has_step |= evidence.sharpness[feature] > 0
+        evidence.explained[0] = fit_leaves(
+            sums.totals, rules, has_step or rules.faint, sums.system, tree.coefficients
+        )
+        if has_step:
             locate_steps(evidence, rows, features, rules, scratch, me, tree)
 
 

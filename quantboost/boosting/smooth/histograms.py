@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from quantboost.boosting.binning import gather
 from quantboost.boosting.lanes import WIDTH, clear, load, splat, store
 from quantboost.boosting.smooth.candidates import Bench, fill_totals
-from quantboost.boosting.smooth.gates import gather
 from quantboost.boosting.smooth.moments import (
     CENTRE_LANE,
     COARSE_BINS,
     FINE_BINS,
-    PER_WORD,
+    CODE_BITS,
+    PER_PASS,
     add_coarse,
+    add_coarse_pair,
     add_fine,
     add_totals,
     count_planes,
@@ -27,62 +29,101 @@ from quantboost.boosting.smooth.workspace import (
     Scratch,
     Sums,
 )
-from quantboost.boosting.team import block_bounds
+from quantboost.boosting.team import block_bounds, count_blocks
 from quantboost.compiled import inline, step
 
-WORDS_PER_TASK = 20
+FEATURES_PER_TASK = 20 * PER_PASS
+_HALF_WIDTH = WIDTH // 2
 # Fine bins: some spread over all of z, and some over the neighbourhood of the grid's choice.
 _GLOBAL_BINS, _LOCAL_BINS = 112, 48
 _WARP = 2.0
 
 
 @inline
-def _is_wanted(levels: np.ndarray, word: int, level: int) -> bool:
-    wanted = False
-    for deepest in levels[word * PER_WORD : (word + 1) * PER_WORD]:
-        wanted |= deepest > level
-    return wanted
+def _pack(codes: np.ndarray, features: np.ndarray, first: int, words: np.ndarray) -> None:
+    """Several features' bins in one word, which a row then reads with one load."""
+    last = len(features) - 1
+    a, b = codes[features[0], first:], codes[features[min(1, last)], first:]
+    c, d = codes[features[min(2, last)], first:], codes[features[min(3, last)], first:]
+    e, f = codes[features[min(4, last)], first:], codes[features[last], first:]
+    for i in range(len(words)):
+        word = np.int32(0)
+        for code in (f[i], e[i], d[i], c[i], b[i], a[i]):
+            word = np.int32(word << CODE_BITS | np.int32(code))
+        words[i] = word
+
+
+@step
+def _sum_pass(
+    rows: Rows,
+    level: int,
+    first: int,
+    stop: int,
+    words: np.ndarray,
+    multipliers: np.ndarray,
+    histograms: np.ndarray,
+    slot: int,
+    fields: int,
+) -> None:
+    """Only the planes with the newest gate are new; the others carry over from the level above."""
+    h, g, s = rows.hessian[first:stop], rows.gradient[first:], rows.gates[max(level - 1, 0), first:]
+    s0, s1 = rows.gates[0, first:], rows.gates[min(1, len(rows.gates) - 1), first:]
+    if level < 2:
+        add_coarse(h, g, s0, s1, words, histograms[0, slot:], _HALF_WIDTH, fields)
+    elif level == 2:
+        add_coarse(h, g, s0, s1, words, histograms[0, slot:], WIDTH, fields)
+    known = count_planes(level) // 3
+    for plane in range(known):
+        once, twice = histograms[known + plane, slot:], histograms[2 * known + plane, slot:]
+        add_coarse_pair(h, g, s0, s1, multipliers[plane], s, words, once, twice, fields)
 
 
 @step
 def sum_coarse(
-    rows: Rows, codes: np.ndarray, level: int, task: int, sums: Sums, scratch: Scratch, seat: int
+    rows: Rows,
+    codes: np.ndarray,
+    searched: np.ndarray,
+    level: int,
+    task: int,
+    sums: Sums,
+    multipliers: np.ndarray,
+    words: np.ndarray,
 ) -> None:
-    """Only the planes with the newest gate are new; the others carry over from the level above."""
-    first_word, stop_word = block_bounds(task // len(sums.coarse), WORDS_PER_TASK, len(codes))
-    histograms = sums.coarse[task % len(sums.coarse)]
-    planes = count_planes(level)
+    """A feature's histogram goes to its slot, which is its position in `searched`."""
+    first_slot, stop_slot = block_bounds(task // len(sums.coarse), FEATURES_PER_TASK, len(searched))
     start, end = block_bounds(task % len(sums.coarse), rows.chunk, len(rows.gradient))
-    multipliers = scratch.multipliers[seat]
+    histograms, planes = sums.coarse[task % len(sums.coarse)], count_planes(level)
+    for plane in range(planes // 3, planes):
+        clear(histograms[plane, first_slot : stop_slot + stop_slot % 2])
     for first in range(start, end, BLOCK):
-        stop = min(first + BLOCK, end)
-        h, g = rows.hessian[first:stop], rows.gradient[first:stop]
-        s0, s1 = rows.gates[0, first:stop], rows.gates[min(1, len(rows.gates) - 1), first:stop]
-        fill_multipliers(rows.gates, level, first, stop - first, multipliers)
-        for word in range(first_word, stop_word):
-            if not _is_wanted(sums.levels, word, level):
-                continue
-            for plane in range(planes // 3, planes):
-                words, out = codes[word, first:stop], histograms[plane, word * PER_WORD :]
-                if first == start:
-                    clear(out[:PER_WORD])
-                if level < 2:
-                    add_coarse(h, g, s0, s1, multipliers[plane], words, out, 8)
-                else:
-                    add_coarse(h, g, s0, s1, multipliers[plane], words, out, WIDTH)
+        stop = first + count_blocks(min(BLOCK, end - first), sums.thinning[level])
+        fill_multipliers(rows.gates, level - 1, first, stop - first, multipliers)
+        for slot in range(first_slot, stop_slot, PER_PASS):
+            _pack(
+                codes,
+                searched[slot : min(slot + PER_PASS, stop_slot)],
+                first,
+                words[: stop - first],
+            )
+            # A constant number of features lets the compiler unroll their loop.
+            if stop_slot - slot > 4:
+                _sum_pass(rows, level, first, stop, words, multipliers, histograms, slot, 6)
+            elif stop_slot - slot > 2:
+                _sum_pass(rows, level, first, stop, words, multipliers, histograms, slot, 4)
+            else:
+                _sum_pass(rows, level, first, stop, words, multipliers, histograms, slot, 2)
 
 
 @step
-def collect_coarse(
-    coarse: np.ndarray, feature: int, centres: np.ndarray, level: int, bench: Bench
-) -> int:
-    planes, n_bins = count_planes(level), 0
+def collect_coarse(sums: Sums, slot: int, centres: np.ndarray, level: int, bench: Bench) -> int:
+    coarse, planes, n_bins = sums.coarse, count_planes(level), 0
+    scale = splat(sums.thinning[level], WIDTH)
     for b in range(COARSE_BINS):
         for plane in range(planes):
             total = splat(0, WIDTH)
             for chunk in range(len(coarse)):
-                total = total + load(coarse[chunk, plane, feature], b * WIDTH, WIDTH)
-            store(bench.histogram, (n_bins * planes + plane) * WIDTH, total)
+                total = total + load(coarse[chunk, plane, slot], b * WIDTH, WIDTH)
+            store(bench.histogram, (n_bins * planes + plane) * WIDTH, total * scale)
         if bench.histogram[n_bins * planes * WIDTH] > 0:
             bench.centres[n_bins] = centres[b] if b < COARSE_BINS - 1 else np.nan
             n_bins += 1
@@ -143,17 +184,13 @@ def sum_fine(
                 )
         fill_multipliers(rows.gates, level, first, stop - first, multipliers)
         s0, s1 = rows.gates[0, first:], rows.gates[min(1, len(rows.gates) - 1), first:]
-        add_fine(
-            rows.hessian[first:],
-            rows.gradient[first:],
-            s0,
-            s1,
-            multipliers,
-            z,
-            codes[: len(z)],
-            planes,
-            out,
-        )
+        h, g, bins = rows.hessian[first:], rows.gradient[first:], codes[: len(z)]
+        if planes == 1:
+            add_fine(h, g, s0, s1, multipliers, z, bins, 1, out)
+        elif planes == 3:
+            add_fine(h, g, s0, s1, multipliers, z, bins, 3, out)
+        else:
+            add_fine(h, g, s0, s1, multipliers, z, bins, planes, out)
 
 
 @step

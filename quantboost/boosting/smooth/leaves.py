@@ -60,7 +60,9 @@ def _inverse_diagonal(system: np.ndarray, a: int) -> float:
 
 
 @step
-def fit_leaves(totals: np.ndarray, rules: Rules, system: np.ndarray, beta: np.ndarray) -> float:
+def fit_leaves(
+    totals: np.ndarray, rules: Rules, prune: bool, system: np.ndarray, beta: np.ndarray
+) -> float:
     """Fill `beta`, and return the fall in squared error under the common ridge."""
     size, trace = len(beta), 0.0
     for a in range(size):
@@ -75,8 +77,9 @@ def fit_leaves(totals: np.ndarray, rules: Rules, system: np.ndarray, beta: np.nd
     explained = 0.0
     for a in range(size):
         explained += beta[a] * (system[size + 1, a] + ridge * beta[a])
-    if rules.adaptive:
+    if prune:
         # One step of MacKay's evidence update shrinks the coefficients that look like noise.
+        # With a strong, smooth signal it gains little, and the fit needs more trees.
         for a in range(size):
             determined = max(1 - ridge * _inverse_diagonal(system, a), 1e-6)
             system[size, a] += determined / (2 * rules.precision * (beta[a] ** 2 + 1e-24))

@@ -19,9 +19,9 @@ from quantboost.boosting.lanes import WIDTH, add_at, blend, splat
 from quantboost.compiled import inline, step
 
 MAX_DEPTH = 6
-COARSE_BITS = 5
-COARSE_BINS = 1 << COARSE_BITS
-PER_WORD = 32 // COARSE_BITS
+CODE_BITS = 5
+COARSE_BINS = 1 << CODE_BITS
+PER_PASS = 6  # features whose histograms are filled together: more would leave the fastest cache
 FINE_BINS = 256
 GROUP = 5
 GRADIENT_LANE = 3
@@ -82,28 +82,52 @@ def fill_multipliers(
 
 
 @inline
+def _cell(word: int, field: int) -> int:
+    return (field * COARSE_BINS + (word >> field * CODE_BITS & COARSE_BINS - 1)) * WIDTH
+
+
+@inline
 def add_coarse(
     h: np.ndarray,
     g: np.ndarray,
     s0: np.ndarray,
     s1: np.ndarray,
-    multiplier: np.ndarray,
     words: np.ndarray,
     histograms: np.ndarray,
     width: int,
+    fields: int,
 ) -> None:
-    """Add rows to one plane of the histograms of the features that share a word."""
-    for i in range(len(words)):
-        terms = _row_terms(h[i], g[i], s0[i], s1[i], width)
-        if width > 2 * GROUP:
-            terms = terms * splat(multiplier[i], width)
-        word = np.int64(words[i])
-        for field in range(PER_WORD):
-            code = word >> field * COARSE_BITS & COARSE_BINS - 1
-            add_at(histograms, (field * COARSE_BINS + code) * WIDTH, terms)
+    """Add rows to the first plane of the histograms of the features packed in a word."""
+    for i in range(len(h)):
+        terms, word = _row_terms(h[i], g[i], s0[i], s1[i], width), np.int64(words[i])
+        for field in range(fields):
+            add_at(histograms, _cell(word, field), terms)
 
 
-@step
+@inline
+def add_coarse_pair(
+    h: np.ndarray,
+    g: np.ndarray,
+    s0: np.ndarray,
+    s1: np.ndarray,
+    multiplier: np.ndarray,
+    s: np.ndarray,
+    words: np.ndarray,
+    once: np.ndarray,
+    twice: np.ndarray,
+    fields: int,
+) -> None:
+    """Add rows to the two planes that are another plane times a deeper gate's s, and its s²."""
+    for i in range(len(h)):
+        terms, word = _row_terms(h[i], g[i], s0[i], s1[i], WIDTH), np.int64(words[i])
+        terms = terms * splat(multiplier[i] * s[i], WIDTH)
+        squared = terms * splat(s[i], WIDTH)
+        for field in range(fields):
+            add_at(once, _cell(word, field), terms)
+            add_at(twice, _cell(word, field), squared)
+
+
+@inline
 def add_fine(
     h: np.ndarray,
     g: np.ndarray,

@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.boosting.binning import count_distinct, count_present, encode, find_edges
+from quantboost.boosting.binning import (
+    count_distinct,
+    count_present,
+    count_up_to,
+    encode,
+    find_edges,
+)
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.smooth.moments import COARSE_BINS
 from quantboost.boosting.team import Team
@@ -43,7 +49,7 @@ def describe_features(fold: Fold, team: Team) -> Features:
         _describe(ordered, edges, *(array[first:] for array in arrays))
 
     edges = find_edges(fold, _SHARES, team, describe)
-    codes = encode(fold.sample.values, fold.rows[: fold.n_train], edges, np.uint32, team)
+    codes = encode(fold.sample.values, fold.rows[: fold.n_train], edges, team)
     features = Features(*arrays, codes)
     features.kind[fold.sample.is_categorical] = CATEGORICAL
     return features
@@ -58,16 +64,32 @@ def _quantile(ordered: np.ndarray, share: float) -> float:
 
 
 @step
+def _deviation(ordered: np.ndarray, median: float, count: int) -> float:
+    """The count-th smallest distance from the median: the nearest values are neighbours."""
+    low, high = 0, len(ordered) - count
+    while low < high:
+        middle = (low + high) // 2
+        if median - ordered[middle] > ordered[middle + count] - median:
+            low = middle + 1
+        else:
+            high = middle
+    return max(median - ordered[low], ordered[low + count - 1] - median)
+
+
+@step
+def _mean(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total / len(values)
+
+
+@step
 def _robust_scale(ordered: np.ndarray, median: float) -> float:
     size = len(ordered)
-    # Walking outwards from the median meets the absolute deviations in order.
-    left, right, previous, current = (size - 1) // 2, (size + 1) // 2, 0.0, 0.0
-    for _ in range(size // 2 + 1):
-        down = median - ordered[left] if left >= 0 else np.inf
-        up = ordered[right] - median if right < size else np.inf
-        previous, current = current, min(down, up)
-        left, right = left - (down <= up), right + (down > up)
-    mad = current if size % 2 else (previous + current) / 2
+    mad = (
+        _deviation(ordered, median, (size + 1) // 2) + _deviation(ordered, median, size // 2 + 1)
+    ) / 2
     total = squares = 0.0
     for i in range(size):
         total += ordered[i] - median
@@ -106,10 +128,8 @@ def _describe(
             scale[feature] = max(_robust_scale(ordered, middle), 1e-30)
         first = 0
         for b in range(COARSE_BINS - 1):
-            stop, total = first, 0.0
-            while stop < len(ordered) and ordered[stop] <= edges[feature, b]:
-                stop, total = stop + 1, total + ordered[stop]
-            centres[feature, b] = total / (stop - first) if stop > first else ordered[-1]
+            stop = count_up_to(ordered, edges[feature, b])
+            centres[feature, b] = _mean(ordered[first:stop]) if stop > first else ordered[-1]
             first = stop
         if _fill_grid(ordered, grid[feature]) <= 3:
             kept = 1

@@ -47,6 +47,7 @@ class Rules(NamedTuple):
     tau_dof: float
     logistic: bool
     adaptive: bool  # gates="auto"
+    faint: bool  # adaptive, and the first tree explained little
 
 
 @inline

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.loop import with_room
 from quantboost.boosting.smooth import grow
-from quantboost.boosting.smooth.evidence import GATE_MODES, Evidence, set_costs
+from quantboost.boosting.smooth.evidence import GATE_MODES, Evidence, set_costs, set_thinning
 from quantboost.boosting.smooth.forest import SmoothForest
 from quantboost.boosting.smooth.gates import TABLE_SIZE
 from quantboost.boosting.smooth.scaling import CATEGORICAL, Features, describe_features
@@ -18,6 +18,7 @@ from quantboost.boosting.smooth.workspace import Rows, Tree, Workspace
 from quantboost.boosting.team import Team
 
 _LEAST_R2, _GREATEST_R2 = 1e-4, 0.999
+_FAINT_R2 = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,19 @@ class SmoothSettings:
         return SmoothTrees(self)
 
 
+class _Memory(NamedTuple):
+    """What the trees so far pass on to the next."""
+
+    first_r2: float
+    latest_r2: float
+    evidence: np.ndarray
+
+
 class SmoothTrees:
     def __init__(self, settings: SmoothSettings) -> None:
         self._settings = settings
         self._count = 0
-        self._first_r2, self._latest_r2 = settings.first_r2, 0.0
-        self._evidence = np.zeros((3, 0))
+        self._memories: dict[int, _Memory] = {}  # by the number of trees grown
         depth = settings.depth
         self._features = np.zeros((0, depth), np.intp)
         self._gates = np.zeros((0, depth, 3))
@@ -62,7 +70,9 @@ class SmoothTrees:
     def attach(self, fold: Fold, prepared: Features, team: Team) -> None:
         self._work = Workspace(fold, prepared, team, self._settings.depth)
         if not self._count:
-            self._evidence = np.zeros((3, len(prepared.kind)))
+            self._memories[0] = _Memory(
+                self._settings.first_r2, 0.0, np.zeros((3, len(prepared.kind)))
+            )
 
     def detach(self) -> None:
         del self._work
@@ -71,11 +81,12 @@ class SmoothTrees:
         settings, divisor = self._settings, self._settings.divisor or self._work.fold.divisor
         adaptive = settings.gates == "auto"
         # The paper's R² stays that of the first tree, which makes late trees take noise for signal.
-        r2 = self._latest_r2 if adaptive else self._first_r2
+        first_r2, latest_r2, _ = self._memories[self._count]
+        r2 = latest_r2 if adaptive else first_r2
         noise = 1.0 if settings.known_noise else max(squares / n, 1e-12) * (1 - r2)
         return Rules(
             1 / (2 * noise * divisor),
-            settings.leaf_penalty * (1 - self._first_r2) * divisor / (n * self._first_r2),
+            settings.leaf_penalty * (1 - first_r2) * divisor / (n * first_r2),
             n,
             float(divisor),
             max(squares, 1e-30),
@@ -86,6 +97,7 @@ class SmoothTrees:
             float(settings.tau_dof),
             settings.logistic,
             adaptive,
+            bool(adaptive and first_r2 < _FAINT_R2),
         )
 
     def grow(
@@ -117,19 +129,15 @@ class SmoothTrees:
             self._coefficients[number],
         )
         rows = Rows(fold.sample.values, fold.rows, gradient, hessian, work.gates, work.chunk)
-        evidence = Evidence(self._evidence[0], self._evidence[1], self._evidence[2], np.zeros(1))
+        memory = self._memories[number]
+        learned = memory.evidence.copy()
+        evidence = Evidence(learned[0], learned[1], learned[2], np.zeros(1))
         mode = GATE_MODES.index(settings.gates)
-        set_costs(
-            evidence,
-            kind,
-            features,
-            mode,
-            float(settings.sharp_cost),
-            settings.depth,
-            number,
-            work.sums.costs,
-            work.sums.levels,
-        )
+        cost, sums = float(settings.sharp_cost), work.sums
+        counts = set_costs(evidence, kind, features, mode, cost, number, sums.costs, sums.searched)
+        if rules.adaptive and number:
+            precision = weight * rules.precision * (1 - memory.latest_r2)
+            set_thinning(self._fits[number - 1], precision, sums.thinning)
         effort = len(features) * (5 * fold.n_train + 5_000)
         work.team.run(
             grow.grow_tree,
@@ -137,15 +145,15 @@ class SmoothTrees:
             rows,
             work.features,
             rules,
-            work.sums,
+            sums,
             work.scratch,
             evidence,
+            counts,
             tree,
         )
 
-        self._latest_r2 = min(max(evidence.explained[0] / rules.squares, _LEAST_R2), _GREATEST_R2)
-        if number == 0:
-            self._first_r2 = self._latest_r2
+        r2 = min(max(evidence.explained[0] / rules.squares, _LEAST_R2), _GREATEST_R2)
+        self._memories[number + 1] = _Memory(memory.first_r2 if number else r2, r2, learned)
         self._fits[number] /= weight
         self._table_of[number] = -1
         for level, feature in enumerate(tree.features.tolist()):
@@ -180,14 +188,11 @@ class SmoothTrees:
             self._coefficients[:n_trees],
             np.diff(np.maximum.accumulate(self._fits[:n_trees], axis=1), prepend=0.0),
             self._settings.logistic,
-            self._first_r2,
-            self._latest_r2,
-            self._evidence,
+            *self._memories[n_trees],
         )
 
     def resume(self, forest: SmoothForest) -> None:
         self._features, self._gates, self._table_of = forest.features, forest.gates, forest.table_of
         self._coefficients, self._fits = forest.coefficients, forest.credit.cumsum(axis=1)
         self._tables, self._count = list(forest.tables), len(forest.features)
-        self._first_r2, self._latest_r2 = forest.first_r2, forest.latest_r2
-        self._evidence = forest.evidence.copy()
+        self._memories[self._count] = _Memory(forest.first_r2, forest.latest_r2, forest.evidence)

@@ -7,7 +7,7 @@ import numpy as np
 
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.lanes import WIDTH, aligned_zeros
-from quantboost.boosting.smooth.moments import COARSE_BINS, FINE_BINS, PER_WORD
+from quantboost.boosting.smooth.moments import COARSE_BINS, FINE_BINS
 from quantboost.boosting.smooth.scaling import Features
 from quantboost.boosting.smooth.search import CHOICE_SIZE
 from quantboost.boosting.team import Team
@@ -15,7 +15,7 @@ from quantboost.boosting.team import Team
 BLOCK = 4096
 SMALL_BLOCK = 512
 SMOOTH, HARD = 0, 1
-_FEWEST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 5_000, 32_768
+_FEWEST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 3_500, 32_768
 
 
 class Rows(NamedTuple):
@@ -35,7 +35,8 @@ class Sums(NamedTuple):
     totals: np.ndarray  # (chunks, planes, lanes)
     choices: np.ndarray  # (features, smooth and hard, choice)
     costs: np.ndarray  # (features, smooth and hard): infinite where such a gate is not allowed
-    levels: np.ndarray  # how many levels of this tree consider each feature
+    searched: np.ndarray  # (the root and the deeper levels, features): those to consider
+    thinning: np.ndarray  # by level: phase one looks at one row in this many
     system: np.ndarray  # (leaves + 3, leaves): room for solving for the leaves
 
 
@@ -65,19 +66,18 @@ class Workspace:
     def __init__(self, fold: Fold, features: Features, team: Team, depth: int) -> None:
         self.fold, self.features, self.team = fold, features, team
         n, n_features, leaves = fold.n_train, len(features.kind), 1 << depth
-        wanted = max(min(n // _FEWEST_ROWS_PER_TASK, 16), math.ceil(n / _MOST_ROWS_PER_TASK))
+        wanted = max(min(n // _FEWEST_ROWS_PER_TASK, 8), math.ceil(n / _MOST_ROWS_PER_TASK))
         self.chunk = WIDTH * math.ceil(n / (wanted + (wanted > 1) * (wanted % 2)) / WIDTH)
         chunks, planes = math.ceil(n / self.chunk), 3 ** max(depth - 3, 0)
         self.gates = np.zeros((depth, len(fold.rows)), np.float32)
         self.sums = Sums(
-            coarse=aligned_zeros(
-                chunks, planes, len(features.codes) * PER_WORD, COARSE_BINS, WIDTH
-            ),
+            coarse=aligned_zeros(chunks, planes, n_features + 1, COARSE_BINS, WIDTH),
             fine=aligned_zeros(chunks, FINE_BINS * planes * WIDTH),
             totals=aligned_zeros(chunks, max(3 * planes, 9), WIDTH),
             choices=np.zeros((n_features, 2, CHOICE_SIZE)),
             costs=np.zeros((n_features, 2)),
-            levels=np.zeros(n_features, np.intp),
+            searched=np.zeros((2, n_features), np.intp),
+            thinning=np.ones(depth, np.intp),
             system=np.zeros((leaves + 3, leaves)),
         )
         self.scratch = Scratch(

@@ -1,0 +1,220 @@
+"""Grid and random search by purged cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from quantboost.cv.spans import Spans
+from quantboost.cv.splitters import PurgedKFold, PurgedSplitter, count_rows
+from quantboost.cv.trials import Problem, Split, configure, fit_model, run_trials
+from quantboost.errors import InputError, suggest
+from quantboost.stats.losses import ROW_LOSSES
+from quantboost.stats.means import mean_test
+
+MAX_FITS = 10_000
+_SKLEARN_NAMES = {
+    "neg_mean_squared_error": "squared_error",
+    "neg_mean_absolute_error": "absolute_error",
+    "neg_log_loss": "log_loss",
+}
+
+
+def _has(method: str) -> Callable[[Any], bool]:
+    return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
+
+
+def check_fit_count(n_settings: int, n_splits: int, limit: int = MAX_FITS) -> None:
+    if n_settings * n_splits > limit:
+        raise InputError(
+            f"{n_settings:,} settings on {n_splits:,} splits make {n_settings * n_splits:,} fits; "
+            f"the limit is {limit:,}. Use a smaller grid, or n_iter for a random search."
+        )
+
+
+@dataclass(eq=False, repr=False)
+class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
+    """Choose among `param_grid`, or `n_iter` random draws from it, by the pooled row loss.
+
+    `cv` is a splitter, or a number of purged folds with this `horizon` and `embargo`. `scoring` is
+    "squared_error", "absolute_error", "log_loss", or a function (y, forecast) -> each row's loss.
+    For our boosters the number of rounds is chosen with the rest, from one fit per fold and setting.
+
+    `one_standard_error` takes the simplest setting whose loss exceeds the best by no more than the
+    standard error of that difference, clustered by date. Simplest means lowest in
+    `complexity(settings)`, or else first in the grid.
+    """
+
+    estimator: Any
+    param_grid: Any = None
+    _: KW_ONLY
+    cv: Any = 5
+    horizon: int | None = None
+    embargo: int = 0
+    n_iter: int | None = None
+    scoring: Any = None
+    one_standard_error: bool = False
+    complexity: Callable[[dict[str, Any]], Any] | None = None
+    refit: bool = True
+    max_fits: int = MAX_FITS
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, times: Any = None
+    ) -> Self:
+        """`groups`, or `times` by its other name, is each row's time or two columns (time, end)."""
+        if groups is None and times is None:
+            raise InputError(
+                "PurgedSearchCV needs each row's time: pass groups=times. "
+                "For one series in time order, pass groups=np.arange(len(X))."
+            )
+        own = [
+            value
+            for name, value in self.estimator.get_params().items()
+            if name.rpartition("__")[2] == "horizon"
+        ]
+        horizon = max(value or 1 for value in (self.horizon, getattr(self.cv, "horizon", 1), *own))
+        spans = Spans.of(times if groups is None else groups, count_rows(X), horizon)
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        problem = Problem(X, np.asarray(y).ravel(), weights, spans)
+        if len(problem.y) != len(spans.start):
+            raise InputError(
+                f"X has {len(spans.start):,} rows, but y has {len(problem.y):,} values."
+            )
+        row_loss, target = self._row_loss(), self._target(problem.y)
+        candidates, splits = self._candidates_and_splits(problem)
+        results = run_trials(self.estimator, candidates, problem, splits, self.n_jobs)
+
+        tested = np.concatenate([valid for _, valid in splits])
+        dates, bounds = spans.start[tested], np.cumsum([len(valid) for _, valid in splits])[:-1]
+        weights = np.ones(len(tested)) if weights is None else weights[tested]
+        losses = [row_loss(target[tested], np.concatenate(result.forecasts)) for result in results]
+        if not all(np.isfinite(loss).all() for loss in losses):
+            raise InputError("A validation loss is not finite. Check y and the forecasts for NaN.")
+        length = spans.horizon if horizon == 1 else horizon
+        tests = [mean_test(loss, dates, length, weights) for loss in losses]
+        best = int(np.argmin([test.mean for test in tests]))
+        gaps = [mean_test(loss - losses[best], dates, length, weights) for loss in losses]
+        settings = [
+            {**candidate, **result.settings}
+            for candidate, result in zip(candidates, results, strict=True)
+        ]
+        if self.one_standard_error:
+            close = [number for number, gap in enumerate(gaps) if not gap.mean > gap.standard_error]
+            best = min(
+                close,
+                key=lambda number: self.complexity(settings[number]) if self.complexity else number,
+            )
+        fold_weights = np.split(weights, bounds)
+        self.trials_ = [
+            {
+                "settings": settings[number],
+                "loss": tests[number].mean,
+                "standard_error": tests[number].standard_error,
+                "fold_losses": [
+                    float(np.average(part, weights=w))
+                    for part, w in zip(np.split(loss, bounds), fold_weights, strict=True)
+                ],
+                "chosen": number == best,
+            }
+            for number, loss in enumerate(losses)
+        ]
+        self.best_index_, self.best_params_, self.best_score_ = (
+            best,
+            settings[best],
+            -tests[best].mean,
+        )
+        self.splits_, self.validation_loss_ = splits, results[best].curve
+        del results, losses
+        if self.refit:
+            self.best_estimator_ = fit_model(configure(self.estimator, settings[best]), problem)
+        return self
+
+    def _row_loss(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        if callable(self.scoring):
+            return self.scoring
+        name = self.scoring or ("log_loss" if is_classifier(self.estimator) else "squared_error")
+        name = _SKLEARN_NAMES.get(name, name)
+        if name not in ROW_LOSSES:
+            raise InputError(f"There is no scoring {name!r}. {suggest(name, ROW_LOSSES)}")
+        return ROW_LOSSES[name]
+
+    def _target(self, y: np.ndarray) -> np.ndarray:
+        if not is_classifier(self.estimator):
+            return y.astype(np.float64)
+        classes, target = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(f"The search supports two classes, but y has {len(classes)}.")
+        return target.astype(np.float64)
+
+    def _candidates_and_splits(self, problem: Problem) -> tuple[list[dict[str, Any]], list[Split]]:
+        grid = self.param_grid or {}
+        if self.n_iter is None:
+            settings = ParameterGrid(grid)
+        elif self.one_standard_error and self.complexity is None:
+            raise InputError(
+                "Random draws have no order, so one_standard_error needs `complexity`."
+            )
+        else:
+            settings = ParameterSampler(grid, self.n_iter, random_state=self.random_state)
+        splitter = (
+            PurgedKFold(int(self.cv), embargo=self.embargo)
+            if isinstance(self.cv, Integral)
+            else self.cv
+        )
+        if not hasattr(splitter, "split"):
+            splits = list(splitter)
+            check_fit_count(len(settings), len(splits), self.max_fits)
+        else:
+            groups = problem.spans if isinstance(splitter, PurgedSplitter) else problem.spans.start
+            check_fit_count(
+                len(settings), splitter.get_n_splits(problem.X, problem.y, groups), self.max_fits
+            )
+            splits = splitter.split(problem.X, problem.y, groups)
+        rows = np.arange(len(problem.y), dtype=np.uint32)
+        return list(settings), [(rows[train], rows[valid]) for train, valid in splits]
+
+    @property
+    def cv_results_(self) -> dict[str, Any]:
+        """The trials in the shape that scikit-learn's searches give, with losses negated."""
+        check_is_fitted(self, "trials_")
+        scores = -np.array([trial["loss"] for trial in self.trials_])
+        by_fold = -np.array([trial["fold_losses"] for trial in self.trials_]).T
+        return {
+            "params": [trial["settings"] for trial in self.trials_],
+            "mean_test_score": scores,
+            "standard_error": np.array([trial["standard_error"] for trial in self.trials_]),
+            "rank_test_score": 1 + (scores[:, None] < scores).sum(axis=1),
+            **{f"split{number}_test_score": fold for number, fold in enumerate(by_fold)},
+        }
+
+    def _best(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._best().predict(X)
+
+    @available_if(_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._best().predict_proba(X)
+
+    def score(self, X: Any, y: Any) -> float:
+        return self._best().score(X, y)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._best().classes_
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)

@@ -1,0 +1,131 @@
+"""Out-of-fold forecasts for each candidate setting of an estimator or a Pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from quantboost.cv.spans import Spans
+from quantboost.cv.staged import FoldData, StagedEstimator, StagedResult
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Problem:
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    spans: Spans
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        weights = None if self.weights is None else self.weights[rows]
+        return Problem(_safe_indexing(self.X, rows), self.y[rows], weights, self.spans.take(rows))
+
+
+def final_step(model: Any) -> tuple[str, Any]:
+    """The estimator at the end of a Pipeline, and the prefix of its settings."""
+    if not isinstance(model, Pipeline):
+        return "", model
+    prefix, inner = final_step(model.steps[-1][1])
+    return f"{model.steps[-1][0]}__{prefix}", inner
+
+
+def configure(estimator: Any, settings: dict[str, Any]) -> Any:
+    return clone(estimator).set_params(**clone(settings, safe=False))
+
+
+def fit_model(model: Any, problem: Problem) -> Any:
+    """Fit, handing the weights to the last step, and the spans too if it is one of our boosters."""
+    prefix, last = final_step(model)
+    extra: dict[str, Any] = {}
+    if problem.weights is not None:
+        extra[f"{prefix}sample_weight"] = problem.weights
+    if isinstance(last, StagedEstimator):
+        extra[f"{prefix}times"] = problem.spans
+    with config_context(enable_metadata_routing=False):
+        return model.fit(problem.X, problem.y, **extra)
+
+
+def forecast(model: Any, X: Any) -> np.ndarray:
+    """A regressor's forecasts, or a classifier's probabilities of its second class."""
+    return np.asarray(
+        model.predict_proba(X)[:, -1] if is_classifier(model) else model.predict(X)
+    ).ravel()
+
+
+def run_trials(
+    estimator: Any,
+    candidates: Sequence[dict[str, Any]],
+    problem: Problem,
+    splits: list[Split],
+    n_jobs: int | None,
+) -> list[StagedResult]:
+    models = [configure(estimator, candidate) for candidate in candidates]
+    # Boosters behind the same preprocessing are validated together, on folds prepared once.
+    families: dict[str, list[int]] = {}
+    others = []
+    for number, (model, candidate) in enumerate(zip(models, candidates, strict=True)):
+        prefix, last = final_step(model)
+        if isinstance(last, StagedEstimator):
+            earlier = {
+                name: id(value) for name, value in candidate.items() if not name.startswith(prefix)
+            }
+            families.setdefault(repr((type(last), earlier)), []).append(number)
+        else:
+            others.append(number)
+    results: dict[int, StagedResult] = {}
+    for numbers in families.values():
+        prefix, last = final_step(models[numbers[0]])
+        folds = [_fold_data(models[numbers[0]], problem, *split) for split in splits]
+        settings = [final_step(models[number])[1].get_params(deep=False) for number in numbers]
+        staged = last.validate_staged(folds, problem.y, settings, problem.weights, problem.spans)
+        for number, result in zip(numbers, staged, strict=True):
+            chosen = {prefix + name: value for name, value in result.settings.items()}
+            results[number] = result._replace(settings=chosen)
+    forecasts = iter(
+        Parallel(n_jobs)(
+            delayed(_fit_and_forecast)(models[number], problem, *split)
+            for number in others
+            for split in splits
+        )
+    )
+    for number in others:
+        results[number] = StagedResult({}, [next(forecasts) for _ in splits], None)
+    return [results[number] for number in range(len(models))]
+
+
+def _fold_data(model: Any, problem: Problem, train: np.ndarray, valid: np.ndarray) -> FoldData:
+    X = problem.X
+    while isinstance(model, Pipeline):
+        if len(model) > 1:
+            steps = clone(model[:-1])
+            # fit_transform, not transform: a target encoder treats its training rows differently.
+            fitted = steps.fit_transform(_safe_indexing(X, train), problem.y[train])
+            X = _with_rows(steps.transform(X), train, fitted)
+        model = model[-1]
+    return X, train, valid
+
+
+def _with_rows(X: Any, rows: np.ndarray, replacement: Any) -> Any:
+    order = np.arange(X.shape[0])
+    order[rows] = len(order) + np.arange(len(rows))
+    if hasattr(X, "vstack"):
+        return X.vstack(replacement)[order]
+    if hasattr(X, "iloc"):
+        import pandas as pd
+
+        return pd.concat([X, replacement]).iloc[order]
+    return np.concatenate([X, replacement])[order]
+
+
+def _fit_and_forecast(
+    model: Any, problem: Problem, train: np.ndarray, valid: np.ndarray
+) -> np.ndarray:
+    return forecast(fit_model(clone(model), problem.take(train)), _safe_indexing(problem.X, valid))
