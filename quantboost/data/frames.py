@@ -31,9 +31,14 @@ def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
     )
 
 
-def like(result: pl.DataFrame, original: Any) -> Any:
-    """`result` in the library that `original` came in."""
-    return result.to_pandas() if is_pandas(original) else result
+def like(result: pl.DataFrame, original: Any, keep_index: bool = False) -> Any:
+    """`result` in the library that `original` came in. `keep_index` is for results row by row."""
+    if not is_pandas(original):
+        return result
+    if keep_index:
+        levels = [name for name in original.index.names if name in result and name not in original]
+        return result.drop(levels).to_pandas().set_axis(original.index)
+    return result.to_pandas()
 
 
 def require_columns(frame: pl.DataFrame, names: list[str], what: str) -> None:

@@ -8,8 +8,8 @@ from quantboost.boosting.smooth.candidates import Bench, fill_totals
 from quantboost.boosting.smooth.moments import (
     CENTRE_LANE,
     COARSE_BINS,
-    FINE_BINS,
     CODE_BITS,
+    FINE_BINS,
     PER_PASS,
     add_coarse,
     add_coarse_pair,

@@ -1,0 +1,131 @@
+"""Signs of trouble in market data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from quantboost.data.calendar import elapsed_days
+from quantboost.data.frames import KEYS
+from quantboost.data.panel import DATE, LISTED, RETURN, MarketColumns, Panel
+
+_STALE_RUN = 5
+_JUMP = np.log(1.5)
+_JUMP_IN_TYPICAL_MOVES = 15
+
+
+class Finding(NamedTuple):
+    check: str
+    message: str
+    rows: pl.DataFrame  # where it was found, worst first
+
+    def as_record(self, most: int = 10) -> dict[str, Any]:
+        shown = (
+            self.rows.head(most)
+            .with_columns(pl.selectors.float().round_sig_figs(4))
+            .cast(pl.String)
+        )
+        examples = [" ".join(cell for cell in row if cell) for row in shown.rows()]
+        return {
+            "check": self.check,
+            "message": self.message,
+            "count": len(self.rows),
+            "examples": examples,
+        }
+
+
+def check_table(frame: pl.DataFrame, market: MarketColumns) -> list[Finding]:
+    """All checks, on a table that may be too broken to make a panel of."""
+    keys = [key for key in KEYS if key in frame]
+    repeated = (
+        frame.select(keys).filter(frame.select(keys).is_duplicated()).unique(maintain_order=True)
+    )
+    findings = [Finding("duplicates", "Some entity and date has more than one row.", repeated)]
+    frame = frame.unique(keys, maintain_order=True) if len(repeated) else frame
+    if market.price:
+        price = pl.col(market.price)
+        invalid = (price <= 0) | price.is_infinite()
+        findings.append(
+            Finding(
+                "non-positive prices",
+                "A price is zero, negative or infinite.",
+                frame.filter(invalid).select(*keys, price),
+            )
+        )
+        frame = frame.with_columns(pl.when(~invalid).then(price))
+    return [finding for finding in findings if len(finding.rows)] + check_panel(
+        Panel.build(frame, market)
+    )
+
+
+def check_panel(panel: Panel) -> list[Finding]:
+    frame = panel.frame
+    listed = frame.filter(LISTED)
+    holes = frame.filter(~pl.col(LISTED) & (pl.col(LISTED).cum_sum().over("entity") > 0)).select(
+        KEYS
+    )
+    findings = [
+        Finding(
+            "calendar gaps",
+            "The calendar skips far more days than usual before these dates.",
+            _calendar_gaps(panel.calendar),
+        ),
+        Finding("missing dates", "An entity has no value on some dates after its first.", holes),
+    ]
+    if panel.has_returns:
+        findings += [
+            Finding(
+                "stale prices",
+                f"A price stays the same for {_STALE_RUN} dates or more.",
+                _stale_runs(listed),
+            ),
+            Finding(
+                "jumps",
+                "A price jumps like an unadjusted split, a spin-off or a bad print.",
+                _jumps(listed),
+            ),
+        ]
+    ends = listed.group_by("entity", maintain_order=True).agg(
+        pl.col(DATE).max(), pl.col("time").max()
+    )
+    if len(ends) > 1 and (ends[DATE] == len(panel.calendar) - 1).all():
+        message = (
+            "No asset ever leaves this panel: it holds survivors only, which flatters any result."
+        )
+        findings.append(Finding("survivors only", message, ends.select("entity")))
+    return [finding for finding in findings if len(finding.rows)]
+
+
+def _calendar_gaps(calendar: pl.Series) -> pl.DataFrame:
+    days = elapsed_days(calendar)
+    usual = float(np.median(days[1:])) if len(days) > 1 else 1.0
+    longest = max(1.6 * usual, 5.0 if calendar.dtype.is_temporal() else 0)  # a long weekend
+    return (
+        pl.DataFrame({"time": calendar, "days": days})
+        .filter(pl.col("days") > longest)
+        .sort("days", descending=True, maintain_order=True)
+    )
+
+
+def _stale_runs(listed: pl.DataFrame) -> pl.DataFrame:
+    runs = listed.with_columns(run=(pl.col(RETURN) != 0).fill_null(True).cum_sum()).filter(
+        pl.col(RETURN) == 0
+    )
+    lengths = runs.group_by("entity", "run", maintain_order=True).agg(
+        pl.col("time").first(), dates=pl.len() + 1
+    )
+    return (
+        lengths.filter(pl.col("dates") >= _STALE_RUN)
+        .drop("run")
+        .sort("dates", descending=True, maintain_order=True)
+    )
+
+
+def _jumps(listed: pl.DataFrame) -> pl.DataFrame:
+    """Moves of a three-for-two split or more, either way, that dwarf the asset's typical move."""
+    size = pl.col(RETURN).log1p().abs()
+    typical = size.median().over("entity")
+    jumps = listed.filter(size > 0.95 * _JUMP, size > _JUMP_IN_TYPICAL_MOVES * typical)
+    return jumps.sort(size, descending=True, maintain_order=True).select(
+        *KEYS, pl.col(RETURN).alias("return")
+    )

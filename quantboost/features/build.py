@@ -1,0 +1,137 @@
+"""Computing features and labels for a market."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from quantboost.data.dates import drop_midnight
+from quantboost.data.frames import KEYS, like, to_polars
+from quantboost.data.panel import MEMBER, MarketColumns, Panel
+from quantboost.errors import InputError
+from quantboost.features import cross_section
+from quantboost.features.kinds import AnyFeature, Context, Feature
+from quantboost.features.labels import Label
+from quantboost.spec import Spec
+
+RESERVED = (*KEYS, "known_at", "end", "label")
+
+
+class _Features(Spec):
+    features: dict[str, AnyFeature]
+
+
+def compute_features(
+    panel: Panel,
+    features: Mapping[str, Feature],
+    folder: Path = Path(),
+    same_day: bool = True,
+    zone: str | None = None,
+    dtype: Any = pl.Float64,
+) -> tuple[pl.DataFrame, dict[str, dict[str, Any]]]:
+    """The members' rows with a column for each feature, and a record of the stored data used."""
+    member, timing = panel.frame[MEMBER], {}  # type: ignore[var-annotated]
+    keys = panel.frame.select(KEYS).filter(member)
+    columns = []
+    for name, feature in features.items():
+        if name.casefold() in RESERVED:
+            raise InputError(f"features.{name}: that name is taken. Choose another.")
+        context = Context(panel, name, folder, same_day, zone, timing)
+        try:
+            values = feature.values(context)
+        except InputError as error:
+            raise InputError(
+                str(error) if context.place in str(error) else f"{context.place}: {error}"
+            ) from error
+        values = values.filter(member)
+        if getattr(feature, "categorical", False):
+            columns.append(values.cast(pl.String).alias(name))
+            continue
+        if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+            raise InputError(f"{context.place} holds {values.dtype}, not numbers.")
+        values = _finite(_across_entities(feature, keys, _finite(values), context).cast(dtype))
+        columns.append(values.alias(name))
+    return keys.with_columns(columns), timing
+
+
+def _finite(values: pl.Series) -> pl.Series:
+    """A ratio with nothing under it, or the logarithm of zero, is a missing value."""
+    if not values.dtype.is_float():
+        return values.cast(pl.Float64)
+    return (
+        values
+        if values.is_finite().all()
+        else pl.select(pl.when(values.is_finite()).then(values)).to_series()
+    )
+
+
+def _across_entities(
+    feature: Feature, keys: pl.DataFrame, values: pl.Series, context: Context
+) -> pl.Series:
+    frame, value, steps = keys.with_columns(value=values), pl.col("value"), []
+    if feature.winsorize:
+        steps.append(cross_section.winsorize(value, feature.winsorize))
+    if feature.neutralize:
+        groups = context.panel.column(feature.neutralize, context.place)
+        frame = frame.with_columns(group=groups.filter(context.panel.frame[MEMBER]))
+        steps.append(cross_section.neutralize(value, "group"))
+    if feature.zscore:
+        steps.append(cross_section.zscore(value))
+    if feature.rank:
+        steps.append(cross_section.centred_rank(value))
+    if feature.market_average:
+        steps.append(value.mean().over("time"))
+    for step in steps:
+        frame = frame.with_columns(value=step)
+    return frame["value"]
+
+
+def _panel(data: Any, actions: Any, universe: Any, market: dict[str, Any]) -> Panel:
+    def dated(frame: Any) -> Any:
+        return (
+            None
+            if frame is None
+            else pl.DataFrame([drop_midnight(column) for column in to_polars(frame)])
+        )
+
+    return Panel.build(
+        dated(data), MarketColumns.checked(market, "The data"), dated(actions), dated(universe)
+    )
+
+
+def build_features(
+    data: Any,
+    features: Mapping[str, Any],
+    *,
+    actions: Any = None,
+    universe: Any = None,
+    **market: Any,
+) -> Any:
+    """Features for a long frame of entity, time and columns, declared as in a study file.
+
+    `market` says what the columns are, such as price="close". `universe` holds membership spells
+    (entity, start, end), and `actions` splits, dividends and corrected prices.
+    """
+    declared = _Features.checked({"features": dict(features)}, "build_features").features
+    return like(compute_features(_panel(data, actions, universe, market), declared)[0], data)
+
+
+def build_labels(
+    data: Any,
+    label: Mapping[str, Any],
+    *,
+    lag: int = 1,
+    actions: Any = None,
+    universe: Any = None,
+    **market: Any,
+) -> Any:
+    """Labels for a `LabelStore`, declared as in a study file. Rows without a complete one are left out."""
+    if lag < 0:
+        raise InputError(f"lag cannot be negative, as {lag} is.")
+    return like(
+        Label.checked(dict(label), "build_labels").build(
+            _panel(data, actions, universe, market), lag
+        ),
+        data,
+    )

@@ -1,0 +1,67 @@
+"""The base of everything that users declare, in a study file or in Python."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from quantboost.errors import InputError, suggest
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, settings: Any, source: str) -> Self:
+        """Validate, turning the first complaint into one message with its place and remedy."""
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            # A misspelled key also makes the right one missing; the misspelling is the news.
+            problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            raise InputError(f"{source}: {_explain(cls, settings, problem)}") from None
+
+
+def _explain(root: type[Spec], settings: Any, problem: Any) -> str:
+    path, level = [], settings
+    for number, key in enumerate(problem["loc"], start=1):
+        # pydantic's path also names the branches of unions, which the user never wrote.
+        is_missing = problem["type"] == "missing" and number == len(problem["loc"])
+        if is_missing or (
+            isinstance(level, dict)
+            and key in level
+            and not (key == level.get("kind") and number < len(problem["loc"]))
+        ):
+            path.append(str(key))
+            level = None if is_missing else level[key]
+    place = ".".join(path) or "the settings"
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"unknown key {place}. {suggest(path[-1], _keys_at(root, problem['loc'][:-1]))}"
+        case "missing":
+            return f"{place} is missing. Add it."
+        case "union_tag_not_found":
+            return f"{place} has no `kind`. Add one."
+        case "union_tag_invalid":
+            kinds = [kind.strip(" '") for kind in problem["ctx"]["expected_tags"].split(",")]
+            return f"{place} has the unknown kind {problem['ctx']['tag']!r}. {suggest(problem['ctx']['tag'], kinds)}"
+        case "value_error":
+            return f"{place}: {problem['ctx']['error']}" if path else str(problem["ctx"]["error"])
+    return f"{place} is {problem['input']!r:.60}. {problem['msg'].replace('Input', 'It', 1)}."
+
+
+def _keys_at(root: type[Spec], path: tuple[Any, ...]) -> list[str]:
+    schema = node = root.model_json_schema()
+
+    def resolved(node: dict[str, Any]) -> dict[str, Any]:
+        node = next(
+            (option for option in node.get("anyOf", []) if option.get("type") != "null"), node
+        )
+        return schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+
+    for key in path:
+        if key in node.get("discriminator", {}).get("mapping", {}):
+            node = resolved({"$ref": node["discriminator"]["mapping"][key]})
+        else:
+            inner = node.get("properties", {}).get(key) or node.get("additionalProperties")
+            node = resolved(inner) if isinstance(inner, dict) else node
+    return list(node.get("properties", {}))

@@ -1,0 +1,126 @@
+"""Features as they were known at each moment."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import polars as pl
+
+from quantboost.data.clock import Duration, later
+from quantboost.data.dates import drop_midnight, parse_times
+from quantboost.data.frames import like, require_columns, to_polars
+from quantboost.errors import InputError
+from quantboost.store.matching import ROW_KEYS, Match, combine_periods, match_rows
+from quantboost.store.tables import Store
+
+
+class FeatureStore(Store):
+    """Rows of entity, time (the period described), known_at and values.
+
+    A revision is a new row with a later `known_at`. A table without entities applies to all.
+    """
+
+    _kind = "features"
+    _time_columns = ("time", "known_at")
+
+    def write(self, name: str, frame: Any, delay: Duration | None = None) -> int:
+        """Add rows, and return the table's version. Rows that it holds already change nothing.
+
+        Without a `known_at` column, `delay` says how long after its period a value is known.
+        """
+        rows = to_polars(frame)
+        require_columns(rows, ["time"], f"The frame for {name!r}")
+        if ("known_at" in rows) == (delay is not None):
+            raise InputError(
+                f"Say when the rows of {name!r} became known, with a known_at column or with "
+                "delay (such as '45d'), but not both."
+            )
+        if delay is not None:
+            times = rows["time"]
+            is_spelled = times.dtype == pl.String or not isinstance(delay, int)  # such as 202301
+            times = parse_times(times) if is_spelled else drop_midnight(times)
+            rows = rows.with_columns(time=times, known_at=later(times, delay, "delay"))
+        return self._append(name, self._conform(rows, name))
+
+    def read(self, name: str, version: int | None = None) -> pl.DataFrame:
+        """Every row, revisions included. For research use `as_of`, which hides the future."""
+        rows = self._scan(name, version).collect()
+        return rows.sort(key for key in ROW_KEYS if key in rows)
+
+    def as_of(
+        self,
+        requests: Any,
+        name: str,
+        max_age: Duration | None = None,
+        version: int | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Any:
+        """The requests (entity, time), in their order, with the values known at each.
+
+        That is the latest period known by then, in its latest revision known by then. It expires
+        `max_age` after the period was first known. `columns` may also name "known_at", and
+        "period" for the stored time.
+        """
+        asked = to_polars(requests, "The requests")
+        match = self.match(asked, name, max_age, version)
+        wanted = match.value_names if columns is None else columns
+        stored = {"period": "time"} if "period" not in match.value_names else {}
+        return _attach(
+            requests, asked, (match.read(stored.get(each, each))[0].alias(each) for each in wanted)
+        )
+
+    def last_periods(
+        self,
+        requests: Any,
+        name: str,
+        column: str,
+        n: int,
+        max_age: Duration | None = None,
+        version: int | None = None,
+    ) -> Any:
+        """The last n periods as known at each request: `column`_0 is the latest, then `column`_1, ..."""
+        asked = to_polars(requests, "The requests")
+        periods = self.match(asked, name, max_age, version, n).read(column)
+        return _attach(
+            requests, asked, (values.alias(f"{column}_{k}") for k, values in enumerate(periods))
+        )
+
+    def trailing(
+        self,
+        requests: Any,
+        name: str,
+        column: str,
+        n: int,
+        how: Literal["sum", "mean", "growth"] = "sum",
+        max_age: Duration | None = None,
+        version: int | None = None,
+    ) -> Any:
+        """The sum or mean of the last n periods, or the growth over n, all as known at the time.
+
+        The result is missing if one of those periods is, also where monthly or longer periods skip one.
+        """
+        asked = to_polars(requests, "The requests")
+        match = self.match(asked, name, max_age, version, n + (how == "growth"))
+        return _attach(
+            requests, asked, iter([combine_periods(match, column, how).alias(f"{column}_{how}")])
+        )
+
+    def match(
+        self,
+        requests: pl.DataFrame,
+        name: str,
+        max_age: Duration | None = None,
+        version: int | None = None,
+        n_periods: int = 1,
+        same_day: bool = True,
+    ) -> Match:
+        """The stored rows behind `as_of`, for reading one column at a time."""
+        return match_rows(
+            self._scan(name, version), requests, self.zone, max_age, n_periods, same_day
+        )
+
+
+def _attach(original: Any, requests: pl.DataFrame, columns: Iterator[pl.Series]) -> Any:
+    added = list(columns)
+    if clash := [column.name for column in added if column.name in requests]:
+        raise InputError(f"The requests have a column {clash[0]!r} already. Drop or rename it.")
+    return like(requests.with_columns(added), original, keep_index=True)

@@ -1,0 +1,62 @@
+"""Labels, and when each could first be trained on."""
+
+from typing import Any
+
+import polars as pl
+
+from quantboost.data.clock import Duration, instants, later
+from quantboost.data.dates import drop_midnight, parse_times
+from quantboost.data.frames import describe_row, require_columns, to_polars
+from quantboost.data.tables import sort_rows
+from quantboost.errors import InputError
+from quantboost.store.tables import Store
+
+
+class LabelStore(Store):
+    """Rows of entity, time (the decision), end, known_at and values."""
+
+    _kind = "labels"
+    _time_columns = ("time", "end", "known_at")
+
+    def write(self, name: str, frame: Any, delay: Duration | None = None) -> int:
+        """Add rows, and return the table's version. Without `known_at`, give its `delay` after `end`."""
+        rows = to_polars(frame)
+        require_columns(rows, ["time", "end"], f"The frame for {name!r}")
+        if ("known_at" in rows) == (delay is not None):
+            raise InputError(
+                f"Say when the labels of {name!r} became known, with a known_at column or with delay (0 for at once), but not both."
+            )
+        if delay is not None:
+            rows = rows.with_columns(
+                known_at=later(self._conform_times(rows["end"], None), delay, "delay")
+            )
+        rows = self._conform(rows, name)
+        for first, second in (("time", "end"), ("end", "known_at")):
+            early = instants(rows[second], rows[first], self.zone) < instants(
+                rows[first], rows[second], self.zone
+            )
+            if early.any():
+                example = describe_row(
+                    rows.filter(early).select(self._time_columns).row(0, named=True)
+                )
+                raise InputError(
+                    f"A label's {second} cannot come before its {first}, as at {example}."
+                )
+        return self._append(name, rows)
+
+    def read(self, name: str, known_by: Any = None, version: int | None = None) -> pl.DataFrame:
+        """The labels known by a time, each in its latest revision by then. None reads them all."""
+        rows = self._scan(name, version).collect()
+        if known_by is not None:
+            moment = pl.Series("known_by", [known_by])
+            moment = parse_times(moment) if moment.dtype == pl.String else moment
+            moment = (
+                moment if isinstance(rows["known_at"].dtype, pl.Datetime) else drop_midnight(moment)
+            )
+            limit = instants(moment, rows["known_at"], self.zone)[0]
+            rows = rows.filter(instants(rows["known_at"], moment, self.zone) <= limit)
+        keys = [key for key in ("entity", "time") if key in rows]
+        rows = sort_rows(rows, [*keys, "known_at"])
+        return rows.filter(
+            pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift(-1)) for key in keys)
+        )

@@ -1,0 +1,195 @@
+"""Append-only, versioned tables of revisions on Delta Lake."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import unquote
+
+import polars as pl
+from filelock import FileLock
+
+from quantboost.data.clock import kind_of, localise
+from quantboost.data.dates import drop_midnight, parse_times
+from quantboost.data.frames import describe_row, require_complete, to_polars
+from quantboost.data.tables import sort_rows
+from quantboost.errors import InputError, suggest
+
+FORMAT = 1
+# Delta's default would delete the log of old versions, which studies have pinned.
+_CONFIGURATION = {"delta.enableExpiredLogCleanup": "false"}
+_NAME = re.compile(r"\w[\w.-]{0,120}", re.ASCII)
+
+
+class Store:
+    """A folder of tables. `zone` is where bare dates and naive times are, if zoned ones meet them."""
+
+    _kind: ClassVar[str]
+    _time_columns: ClassVar[tuple[str, ...]]
+
+    def __init__(self, path: str | Path, zone: str | None = None) -> None:
+        self.path, self.zone = Path(path), zone
+
+    def tables(self) -> list[str]:
+        return sorted({log.parents[1].name for log in self.path.glob("*/_delta_log/[0-9]*.json")})
+
+    def version(self, name: str) -> int:
+        """The table's newest version, to pass to later reads that must not change."""
+        return int(self._open(name, None).version())
+
+    def _folder(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"A table's name takes letters, digits, '_', '-' and '.', unlike {name!r}."
+            )
+        return self.path / name
+
+    def _exists(self, name: str) -> bool:
+        return any(self._folder(name).glob("_delta_log/[0-9]*.json"))
+
+    def _open(self, name: str, version: int | None) -> Any:
+        from deltalake import DeltaTable
+
+        if not self._exists(name):
+            raise InputError(
+                f"The store {self.path} has no table {name!r}. {suggest(name, self.tables())}"
+            )
+        table = DeltaTable(self._folder(name))
+        about = json.loads(table.metadata().description or "{}")
+        if about.get("kind") != self._kind or about["format"] > FORMAT:
+            raise InputError(
+                f"{self._folder(name)} is not a table of {self._kind} in format {FORMAT} or older: {about}."
+            )
+        if version is not None and version != table.version():
+            if not 0 <= version < table.version():
+                raise InputError(
+                    f"Table {name!r} has versions 0 to {table.version()}, not {version}."
+                )
+            table.load_as_version(version)
+        return table
+
+    def _scan(self, name: str, version: int | None) -> pl.LazyFrame:
+        added = pl.DataFrame(self._open(name, version).get_add_actions()).sort(
+            "modification_time", "path"
+        )
+        files = [self._folder(name) / unquote(file) for file in added["path"]]
+        return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+
+    def _conform(self, frame: Any, name: str) -> pl.DataFrame:
+        """The rows in the types that a store keeps."""
+        rows = to_polars(frame)
+        if rows.is_empty():
+            raise InputError(f"There are no rows to write to {name!r}.")
+        if len({column.casefold() for column in rows.columns}) < rows.width:
+            raise InputError(
+                f"Two of the columns {rows.columns} differ only in letter case. Rename one."
+            )
+        require_complete(
+            rows, [key for key in ("entity", *self._time_columns) if key in rows], f"Table {name!r}"
+        )
+        stored = self._scan(name, None).collect_schema() if self._exists(name) else pl.Schema()
+        return pl.DataFrame(
+            [self._conform_column(column, stored.get(column.name)) for column in rows]
+        )
+
+    def _conform_column(self, column: pl.Series, stored: Any) -> pl.Series:
+        if column.name in self._time_columns:
+            return self._conform_times(column, stored)
+        if column.name == "entity" or isinstance(column.dtype, pl.Categorical | pl.Enum):
+            return column.cast(pl.String)
+        if column.dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any():
+            raise InputError(
+                f"Column {column.name!r} holds whole numbers too large to keep exactly. Make it text."
+            )
+        if column.dtype.is_numeric() or column.dtype == pl.Null:
+            narrow = column.dtype == pl.Float32 and stored != pl.Float64
+            column = (
+                column
+                if narrow
+                else column.cast(stored if column.dtype == pl.Null and stored else pl.Float64)
+            )
+            return (
+                column.fill_nan(None)
+                if column.dtype.is_float() and column.is_nan().any()
+                else column
+            )
+        return column
+
+    def _conform_times(self, times: pl.Series, stored: Any) -> pl.Series:
+        if times.dtype == pl.String:
+            times = parse_times(times)
+        elif not isinstance(stored, pl.Datetime):
+            times = drop_midnight(times)
+        kind = kind_of(times)
+        if kind in ("dates", "numbers"):
+            return times if kind == "dates" else times.cast(pl.Int64)
+        if kind == "clock times" and self.zone and (stored is None or stored.time_zone):
+            times, kind = localise(times, self.zone), "zoned times"
+        # Delta keeps microseconds. Rounding up never makes a value known too early.
+        ticks = (
+            -(-times.dt.epoch("ns") // 1000)
+            if times.dtype.time_unit == "ns"
+            else times.dt.epoch("us")
+        )  # type: ignore[attr-defined]
+        return ticks.cast(pl.Datetime("us", "UTC" if kind == "zoned times" else None))
+
+    def _append(self, name: str, rows: pl.DataFrame) -> int:
+        from deltalake import write_deltalake
+
+        keys = [key for key in ("entity", "known_at", "time") if key in rows]
+        values = [column for column in rows.columns if column not in keys]
+        if not set(values) - set(self._time_columns):
+            raise InputError(f"The rows for {name!r} have no column of values.")
+        rows = _distinct(sort_rows(rows, keys), keys, name)
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Delta lets racing appends both commit, so checking and writing happen under one lock.
+        # The system releases it if the writer dies.
+        with FileLock(self.path / f".{self._folder(name).name}.lock"):
+            if not self._exists(name):
+                about = json.dumps({"kind": self._kind, "format": FORMAT})
+                write_deltalake(
+                    self._folder(name), rows, description=about, configuration=_CONFIGURATION
+                )
+            elif len(rows := _unseen(rows, self._scan(name, None), keys, name)):
+                write_deltalake(self._folder(name), rows, mode="append")
+            return self.version(name)
+
+
+def _conflict(row: pl.DataFrame, keys: Sequence[str], name: str) -> InputError:
+    return InputError(
+        f"Table {name!r} would hold two different values for {describe_row(row.select(keys).row(0, named=True))}. "
+        "Nothing was written. A revision needs a later known_at."
+    )
+
+
+def _distinct(rows: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
+    """Sorted rows without exact repeats."""
+
+    def repeats(columns: Sequence[str]) -> pl.Series:
+        return rows.select(
+            pl.all_horizontal(rows[key].eq_missing(rows[key].shift()) for key in columns)
+        ).to_series()
+
+    same_key = repeats(keys)
+    if not same_key.any():
+        return rows
+    if (differing := same_key & ~repeats(rows.columns)).any():
+        raise _conflict(rows.filter(differing), keys, name)
+    return rows.filter(~same_key)
+
+
+def _unseen(rows: pl.DataFrame, stored: pl.LazyFrame, keys: list[str], name: str) -> pl.DataFrame:
+    schema = stored.collect_schema()
+    if dict(schema) != dict(rows.schema):
+        raise InputError(
+            f"Table {name!r} has the columns {dict(schema)}, but these rows have {dict(rows.schema)}. Match them, or write to a new table."
+        )
+    rows = rows.select(list(schema))
+    shared = stored.filter(
+        pl.col("known_at").is_between(rows["known_at"].min(), rows["known_at"].max())
+    ).collect()
+    new = rows.join(shared, list(schema), "anti", nulls_equal=True, maintain_order="left")
+    if len(clashing := new.join(shared, keys, "semi")):
+        raise _conflict(clashing, keys, name)
+    return new
