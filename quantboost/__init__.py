@@ -1,25 +1,30 @@
 """Does this signal really predict, and does it earn after costs?
 
-Names are imported when first used, so that `import quantboost` is instant.
+The public names are listed in __init__.pyi, where type checkers and editors see them. Each is
+imported when first used, so that `import quantboost` is instant.
 """
 
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from quantboost.errors import AuditError, InputError
-from quantboost.version import __version__
+from quantboost.version import __version__ as __version__
 
-_MODULES = {
-    "boosting.dart.estimators": "DartClassifier DartRegressor",
-    "boosting.persistence": "load_model",
-    "boosting.smooth.estimators": "SmoothBoostClassifier SmoothBoostRegressor",
-    "cv.search": "PurgedSearchCV",
-    "cv.splitters": "CombinatorialPurgedKFold HVBlock PurgedHoldout PurgedKFold WalkForward",
+_HOMES = {
+    name.name: node.module
+    for node in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(node, ast.ImportFrom)
+    for name in node.names
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'quantboost' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"quantboost.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -29,6 +29,14 @@ def index_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return unique.to_numpy().view(values.dtype), positions.to_numpy().astype(np.int32, copy=False)
 
 
+def index_times(times: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """`index_values` for a polars column."""
+    if not (times.dtype.is_temporal() or times.dtype.is_numeric()):
+        raise InputError(f"{times.name!r} must hold dates or numbers, not {times.dtype}.")
+    distinct, positions = index_values(times.to_physical().to_numpy())
+    return pl.Series("time", distinct).cast(times.dtype), positions
+
+
 def check_duration(duration: str, what: str) -> str:
     if not _DURATION.fullmatch(duration):
         raise InputError(

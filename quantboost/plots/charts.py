@@ -37,14 +37,19 @@ def plot_lines(
     log: str = "",
     markers: bool = False,
 ) -> "Figure":
-    """One line for each name. `dashed` lines take the colours in the same order."""
+    """One line for each name. `dashed` lines take the colours in the same order.
+
+    A name whose curve is None only holds its colour's place.
+    """
     from matplotlib import dates, ticker
 
     figure, axes = new_figure(xlabel, ylabel)
     for style, group in (("-", curves), (":", dashed or {})):
-        for number, (name, (x, y)) in enumerate(group.items()):
+        for number, (name, curve) in enumerate(group.items()):
+            if curve is None:
+                continue
             axes.plot(
-                *_thinned(np.asarray(x), np.asarray(y, float)),
+                *_thinned(np.asarray(curve[0]), np.asarray(curve[1], float)),
                 linestyle=style,
                 color=colour(number),
                 linewidth=1.4 if style == "-" else 1.1,
@@ -67,10 +72,14 @@ def plot_lines(
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set(major_formatter=ticker.FuncFormatter(_short), minor_locator=ticker.NullLocator())
     if percent:
-        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        axes.yaxis.set_major_formatter(ticker.FuncFormatter(_percent))
     if any(curves):
         add_legend(figure)
     return figure
+
+
+def _percent(value: float, _: Any = None) -> str:
+    return f"{round(100 * value, 8) + 0:g}%".replace("-", "−")
 
 
 def _short(value: float, _: Any = None) -> str:
@@ -89,21 +98,20 @@ def plot_bars(
     upright: bool = False,
 ) -> "Figure":
     """A group of bars for each label, with one bar in it for each series."""
-    from matplotlib.ticker import PercentFormatter
-
+    drawn = {name: values for name, values in series.items() if values is not None}
     if upright:
         figure, axes = new_figure(ylabel=value_label)
     else:
-        height = min(1.3 + len(labels) * (0.12 + 0.11 * len(series)), 6.5)
+        height = min(1.3 + len(labels) * (0.12 + 0.11 * len(drawn)), 6.5)
         figure, axes = new_figure(value_label, height=height)
         axes.invert_yaxis()
-    width, positions = 0.8 / len(series), np.arange(len(labels))
-    for number, (name, values) in enumerate(series.items()):
+    width, positions = 0.8 / len(drawn), np.arange(len(labels))
+    for number, (name, values) in enumerate(drawn.items()):
         (axes.bar if upright else axes.barh)(
             positions + (number + 0.5) * width - 0.4,
             np.asarray(values, float),
             width,
-            color=colour(number),
+            color=colour(list(series).index(name)),
             label=plain(name),
         )
     names, numbers = (axes.xaxis, axes.yaxis) if upright else (axes.yaxis, axes.xaxis)
@@ -112,7 +120,7 @@ def plot_bars(
     names.grid(False)
     (axes.axhline if upright else axes.axvline)(0, color=MUTED, linewidth=0.8)
     if percent:
-        numbers.set_major_formatter(PercentFormatter(1))
+        numbers.set_major_formatter(_percent)
     if any(series):
         add_legend(figure)
     return figure

@@ -1,0 +1,40 @@
+# The public names. __init__.py reads this file to import each one when it is first used.
+from quantboost.audit.replay import audit_features as audit_features
+from quantboost.audit.splits import audit_splits as audit_splits
+from quantboost.audit.timing import screen_timing as screen_timing
+from quantboost.boosting.dart.estimators import DartClassifier as DartClassifier
+from quantboost.boosting.dart.estimators import DartRegressor as DartRegressor
+from quantboost.boosting.persistence import load_model as load_model
+from quantboost.boosting.smooth.estimators import SmoothBoostClassifier as SmoothBoostClassifier
+from quantboost.boosting.smooth.estimators import SmoothBoostRegressor as SmoothBoostRegressor
+from quantboost.cv.search import PurgedSearchCV as PurgedSearchCV
+from quantboost.cv.splitters import CombinatorialPurgedKFold as CombinatorialPurgedKFold
+from quantboost.cv.splitters import HVBlock as HVBlock
+from quantboost.cv.splitters import PurgedHoldout as PurgedHoldout
+from quantboost.cv.splitters import PurgedKFold as PurgedKFold
+from quantboost.cv.splitters import WalkForward as WalkForward
+from quantboost.data.filings import read_company_facts as read_company_facts
+from quantboost.data.samples import synthetic_market as synthetic_market
+from quantboost.data.samples import us_stocks as us_stocks
+from quantboost.data.simulations import simulate as simulate
+from quantboost.data.tables import read_table as read_table
+from quantboost.data.vintages import read_vintages as read_vintages
+from quantboost.errors import AuditError as AuditError
+from quantboost.errors import InputError as InputError
+from quantboost.features.build import build_features as build_features
+from quantboost.features.build import build_labels as build_labels
+from quantboost.forecast.evaluate import evaluate_forecasts as evaluate_forecasts
+from quantboost.forecast.ranking import rank_ic as rank_ic
+from quantboost.report.results import Results as Results
+from quantboost.store.features import FeatureStore as FeatureStore
+from quantboost.store.labels import LabelStore as LabelStore
+from quantboost.study.latest import predict_latest as predict_latest
+from quantboost.study.runner import run_study as run_study
+from quantboost.trading.backtest import backtest as backtest
+from quantboost.trading.costs import Costs as Costs
+from quantboost.trading.performance import describe_returns as describe_returns
+from quantboost.trading.portfolios import portfolio_weights as portfolio_weights
+from quantboost.trading.selection import probabilistic_sharpe as probabilistic_sharpe
+from quantboost.trading.selection import sharpe_hurdle as sharpe_hurdle
+
+__version__: str

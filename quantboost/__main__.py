@@ -1,0 +1,3 @@
+from quantboost.cli.main import main
+
+main()

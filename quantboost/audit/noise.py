@@ -1,0 +1,51 @@
+"""Replacing part of a table with noise of the same types and sizes."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+
+def with_noise(
+    frame: pl.DataFrame, rows: np.ndarray, keep: Collection[str], seed: int = 0
+) -> pl.DataFrame:
+    """Alter the masked rows in every column but `keep` and those of dates."""
+    rng, positions = np.random.default_rng(seed), np.flatnonzero(rows)
+    altered = []
+    for column in frame.drop(keep, strict=False):
+        if (
+            column.dtype.is_temporal()
+            or column.dtype.is_nested()
+            or column.null_count() == len(column)
+        ):
+            continue
+        present = column.drop_nulls()
+        draws = present.gather(rng.integers(len(present), size=len(positions)))
+        if column.dtype.is_float():
+            # Signs stay, so prices are still prices; sizes may pass the old extremes.
+            values = column.gather(positions).to_numpy()
+            factor = rng.uniform(0.5, 1.5, len(values))
+            values = (
+                np.where(
+                    (values == 0) | (np.abs(values) < 1) & (rng.random(len(values)) < 0.5),
+                    draws.to_numpy(),
+                    values,
+                )
+                * factor
+            )
+            is_fraction = (column.gather(positions).to_numpy() >= -1) & (values < -1)
+            draws = pl.Series(np.where(is_fraction, -0.9, values)).cast(column.dtype)
+        replaced = pl.concat([column, draws.alias(column.name)]).gather(
+            _sources(len(column), positions)
+        )
+        was_missing = (
+            column.is_null() | column.is_nan() if column.dtype.is_float() else column.is_null()
+        )
+        altered.append(column.zip_with(was_missing.fill_null(True), replaced))
+    return frame.with_columns(altered)
+
+
+def _sources(size: int, positions: np.ndarray) -> np.ndarray:
+    sources = np.arange(size)
+    sources[positions] = size + np.arange(len(positions))
+    return sources

@@ -1,0 +1,264 @@
+"""Proving look-ahead: recompute a function without its future, and compare the past."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quantboost.audit.noise import with_noise
+from quantboost.audit.result import AuditResult
+from quantboost.data.calendar import index_times
+from quantboost.data.frames import (
+    KEYS,
+    describe_row,
+    is_pandas,
+    require_columns,
+    require_complete,
+    to_polars,
+)
+
+ROWS = "(rows)"  # what is flagged when rows appear or vanish
+_COPY, _SIDE = "·copy", "·side"
+_ROUNDING = {pl.Float64: 1e-9, pl.Float32: 1e-4}
+
+Differences = dict[str, pl.DataFrame]  # by column: the keys of the rows that differ
+
+
+class _Replay:
+    """A function and its data, in the data's own library."""
+
+    def __init__(self, function: Callable[[Any], Any], data: Any, labels: Collection[str]) -> None:
+        self.function, self.original, self.labels = function, data, labels
+        self.data = to_polars(data)
+        require_columns(self.data, ["time"], "The data")
+        self.clock = "known_at" if "known_at" in self.data else "time"
+        require_complete(self.data, [self.clock], "The data")
+        self.calendar, self.dates = index_times(self.data[self.clock])
+        self.rounding: set[str] = set()
+        self.compared: set[str] = set()
+
+    def run(
+        self, rows: np.ndarray | None = None, altered: pl.DataFrame | None = None
+    ) -> pl.DataFrame:
+        data = self.data if altered is None else altered
+        if is_pandas(self.original):
+            data = self.original.copy()
+            for name in [] if altered is None else set(data.columns) - {*KEYS, "known_at"}:
+                data[name] = altered[name].to_pandas().set_axis(data.index).astype(data[name].dtype)  # type: ignore[index]
+            if rows is not None:
+                data = data.iloc[rows]
+                data = data.reset_index(drop=True) if data.index.names == [None] else data
+        elif rows is not None:
+            data = data[rows]
+        result = to_polars(self.function(data), "The function's result")
+        require_columns(result, ["time"], "The function's result")
+        result = result.with_columns(
+            pl.col(name).cast(self.data["time"].dtype)
+            for name in ("time", "known_at")
+            if name in result
+        )
+        keys = [key for key in (*KEYS, "known_at") if key in result]
+        return result.drop(self.labels, strict=False).with_columns(
+            pl.int_range(pl.len()).over(keys).alias(_COPY)
+            if _has_repeats(result, keys)
+            else pl.lit(0, pl.Int64).alias(_COPY)
+        )
+
+    def altered_after(self, cut: int) -> pl.DataFrame:
+        altered = with_noise(self.data, self.dates > cut, (*KEYS, "known_at"), cut)
+        # A label on the cut date itself is also still to come.
+        others = set(altered.columns) - set(self.labels)
+        return with_noise(altered, self.dates == cut, others, cut)
+
+    def differences(
+        self, base: pl.DataFrame, other: pl.DataFrame, first: int, last: int
+    ) -> Differences:
+        keys = [key for key in (*KEYS, "known_at", _COPY) if key in base]
+        within = pl.col("known_at" if "known_at" in base else "time")
+        within = (within <= self.calendar[last]) & ((within >= self.calendar[first]) | (first == 0))
+        base, other = base.filter(within), other.filter(within)
+        found: Differences = {}
+        if not base.select(keys).equals(other.select(keys)):
+            other = other.with_columns(pl.col(key).cast(base[key].dtype) for key in keys)
+            found[ROWS] = pl.concat(
+                [
+                    base.select(keys).join(other, keys, "anti"),
+                    other.select(keys).join(base, keys, "anti"),
+                ]
+            )
+            base = base.join(other, keys, "semi", maintain_order="left")
+            other = base.select(keys).join(other, keys, "left", maintain_order="left")
+        for column in base.drop(keys):
+            changed = (
+                self._changed(column, other[column.name])
+                if column.name in other
+                else column.is_not_null()
+            )
+            found[column.name] = base.select(keys).filter(changed)
+        return {name: rows.drop(_COPY) for name, rows in found.items() if len(rows)}
+
+    def _changed(self, old: pl.Series, new: pl.Series) -> pl.Series:
+        if not (old.dtype.is_numeric() and new.dtype.is_numeric()):
+            self.compared |= {old.name} if old.count() else set()
+            return old.cast(pl.String).ne_missing(new.cast(pl.String))
+        a, b = old.cast(pl.Float64).to_numpy(), new.cast(pl.Float64).to_numpy()
+        finite = np.abs(a[np.isfinite(a)])
+        self.compared |= {old.name} if len(finite) else set()
+        share = _ROUNDING.get(type(old.dtype), 0)  # type: ignore[call-overload]
+        close = np.isclose(
+            a, b, rtol=share, atol=share * finite.mean() if len(finite) else 0, equal_nan=True
+        )
+        if (close & (a != b) & ~np.isnan(a)).any():
+            self.rounding.add(old.name)
+        return pl.Series(~close)
+
+
+def _has_repeats(frame: pl.DataFrame, keys: list[str]) -> bool:
+    return frame.select(keys).hash_rows().n_unique() < len(frame)
+
+
+def _spread(candidates: np.ndarray, count: int) -> list[int]:
+    """Evenly spread, but not evenly spaced, which could land on month ends alone."""
+    shares = (np.arange(count) + (np.arange(1, count + 1) * 0.618) % 1) / max(count, 1)
+    return candidates[(shares * len(candidates)).astype(int)].tolist() if len(candidates) else []
+
+
+def choose_cuts(data: pl.DataFrame, dates: np.ndarray, count: int) -> list[int]:
+    """Dates spread over the calendar, and dates beside missing values, gaps and entities' ends."""
+    last = int(dates.max())
+    frame = data.with_columns(
+        pl.Series(_SIDE, dates), entity=pl.col("entity") if "entity" in data else pl.lit("")
+    )
+    frame = frame.sort("entity", _SIDE)
+    date, continues = pl.col(_SIDE), pl.col("entity").eq_missing(pl.col("entity").shift(-1))
+    edges = [~continues, continues & (date.shift(-1) > date + 1)]
+    for column in data:
+        missing = (
+            pl.col(column.name).is_null() | pl.col(column.name).is_nan()
+            if column.dtype.is_float()
+            else pl.col(column.name).is_null()
+        )
+        edges.append(missing & continues & ~missing.shift(-1))
+    found = frame.select(
+        date.filter(edge).unique().sort().implode().alias(str(k)) for k, edge in enumerate(edges)
+    ).row(0)
+    kinds = [np.array([each for each in kind if each < last], int) for kind in found]
+    kinds[0] = np.maximum(kinds[0] - 1, 0) if len(kinds[0]) else kinds[0]
+    kinds[1] = np.minimum(kinds[1] + 1, last - 1) if len(kinds[1]) else kinds[1]  # inside the gap
+    cuts = [
+        cut
+        for kind in [kind for kind in kinds if len(kind)][: 2 * count]
+        for cut in _spread(kind, max(count // 3, 1))
+    ]
+    return sorted({*cuts, *_spread(np.arange(last), count)})
+
+
+def audit_features(
+    function: Callable[[Any], Any], data: Any, *, labels: Collection[str] = (), n_cuts: int = 10
+) -> AuditResult:
+    """Check that a function from a long frame to a frame of entity, time and features never reads ahead.
+
+    At each cut date it is run with the later rows removed, and with their values altered. If the
+    data has `known_at`, later means known later. `labels` are columns that may look ahead.
+    """
+    replay = _Replay(function, data, labels)
+    base, last = replay.run(), len(replay.calendar) - 1
+    result = AuditResult("feature replay", "")
+    random = set(replay.differences(base, replay.run(), 0, last))
+    leaks: dict[str, list[dict[str, Any]]] = {}
+    cuts, errors = choose_cuts(replay.data, replay.dates, n_cuts), []
+    replay.compared.clear()
+    for cut in cuts:
+        for how in ("cut off", "altered"):
+            try:
+                other = (
+                    replay.run(np.flatnonzero(replay.dates <= cut))
+                    if how == "cut off"
+                    else replay.run(altered=replay.altered_after(cut))
+                )
+            except Exception as error:  # the user's function may need more history than this
+                errors.append(
+                    f"with the future {how} after {replay.calendar[cut]}, the function raised {error!r}"
+                )
+                continue
+            for column, rows in replay.differences(base, other, 0, cut).items():
+                row = rows.sort("time").row(0, named=True)
+                reach = (
+                    cut + 1 - int(replay.calendar.search_sorted(row.get("known_at", row["time"])))
+                )
+                leaks.setdefault(column, []).append(
+                    {**row, "how": how, "cut": cut, "reads_ahead": reach}
+                )
+    random |= _follow_row_order(
+        replay, {name: found for name, found in leaks.items() if name not in random}
+    )
+    for column in sorted(leaks.keys() - random, key=[*base.columns, ROWS].index):
+        _report_leak(
+            result, replay, column, max(leaks[column], key=lambda found: found["reads_ahead"])
+        )
+
+    columns = [name for name in base.columns if name not in (*KEYS, "known_at", _COPY)]
+    if replay.compared:
+        result.covered = f"{len(columns)} column(s) were recomputed at {len(cuts)} cut dates, with the future cut off and altered."
+    result.unchecked += [
+        f"{name!r} is random: it changes from run to run, or with the rows' order."
+        for name in sorted(random)
+    ]
+    result.unchecked += [
+        f"{name!r} had no value to compare."
+        for name in columns
+        if name not in replay.compared | leaks.keys()
+    ]
+    (result.unchecked if len(errors) >= len(cuts) else result.notes).extend(errors[:2])
+    result.notes += [
+        f"{name!r} differs by rounding only." for name in sorted(replay.rounding - leaks.keys())
+    ]
+    result.notes += [
+        f"{name!r} depends on where history starts, which is not look-ahead."
+        for name in _follow_start(replay, base)
+        if name not in random | leaks.keys()
+    ]
+    return result
+
+
+def _report_leak(result: AuditResult, replay: _Replay, column: str, found: dict[str, Any]) -> None:
+    cut, where = (
+        replay.calendar[found["cut"]],
+        describe_row({key: found[key] for key in KEYS if key in found}),
+    )
+    what = "The set of rows" if column == ROWS else f"Column {column!r}"
+    result.fail(
+        f"{what} looks ahead: at {where} it changes when the data after {cut} is {found['how']}. "
+        f"It reads at least {found['reads_ahead']} date(s) ahead.",
+        column=column,
+        **{**found, "cut": cut},
+    )
+
+
+def _follow_row_order(replay: _Replay, leaks: dict[str, list[dict[str, Any]]]) -> set[str]:
+    """Seeded random draws move when rows are cut out from between others, but not off the end."""
+    suspects = {
+        name: found[-1]["cut"]
+        for name, found in leaks.items()
+        if name != ROWS and all(each["how"] == "cut off" for each in found)
+    }
+    order, random = np.argsort(replay.dates, kind="stable"), set()
+    for cut in set(suspects.values()):
+        try:
+            moved = replay.differences(
+                replay.run(order), replay.run(order[replay.dates[order] <= cut]), 0, cut
+            )
+        except Exception:
+            continue
+        random |= {name for name, at in suspects.items() if at == cut and name not in moved}
+    return random
+
+
+def _follow_start(replay: _Replay, base: pl.DataFrame) -> list[str]:
+    last = len(replay.calendar) - 1
+    try:
+        late_start = replay.run(np.flatnonzero(replay.dates > last // 10))
+    except Exception:
+        return []
+    return [name for name in replay.differences(base, late_start, last, last) if name != ROWS]

@@ -1,0 +1,191 @@
+"""Statistical evidence of look-ahead in finished columns, whose code nobody has.
+
+An honest feature moves with labels that are over. One that includes its own row's label, or a later
+one, moves with that label instead. So each feature's changes are correlated, by ranks within each
+entity, with the label at several leads and lags.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from quantboost.audit.result import AuditResult
+from quantboost.data.calendar import index_times
+from quantboost.data.frames import (
+    KEYS,
+    require_columns,
+    require_complete,
+    require_unique,
+    to_polars,
+)
+from quantboost.stats.means import mean_test
+
+_REACH = 3
+LEADS = tuple(range(-_REACH, _REACH + 2))  # one more, to see the last one's echo
+_SERIES = ("label", "size", "change")
+_WORDS = {"label": "the label", "size": "the label's size", "change": "the label's change"}
+_MARGIN = 0.2  # of correlation, beyond what the past and an echo explain
+# An honest predictor's change would reach this only if its R² were above about 60%.
+_OUTRIGHT = 0.55
+_SAME_AS_LABEL = 0.85
+_FALSE_ALARMS = 0.002
+_FEWEST_ROWS = 50
+
+
+@dataclass
+class TimingScreen(AuditResult):
+    """`profile` has each column's correlation with each series of the label, by lead."""
+
+    profile: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def as_record(self) -> dict[str, Any]:
+        return {
+            **super().as_record(),
+            "profile": self.profile.filter(pl.col("column").is_in(self.flagged)).to_dicts(),
+        }
+
+
+class _Rows:
+    """A panel sorted by entity and date, and shifts along its calendar."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame.sort(KEYS)
+        self.dates = index_times(self.frame["time"])[1]
+        self._keys = self.frame["entity"].rle_id().to_numpy().astype(np.int64) << 32 | self.dates
+        self._sources: dict[int, np.ndarray] = {}
+
+    def shifted(self, values: np.ndarray, lead: int) -> np.ndarray:
+        if lead not in self._sources:
+            found = np.minimum(np.searchsorted(self._keys, self._keys + lead), len(values) - 1)
+            self._sources[lead] = np.where(self._keys[found] == self._keys + lead, found, -1)
+        return np.append(values, np.nan)[self._sources[lead]]
+
+    def numbers(self, name: str) -> np.ndarray:
+        values = self.frame[name].cast(pl.Float64).to_numpy()
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """Ranks within each entity, with mean 0 and variance 1 overall."""
+        value = pl.col("value")
+        frame = pl.DataFrame({"entity": self._keys >> 32, "value": values}, nan_to_null=True)
+        ranks = (
+            frame.select(((value.rank() - 0.5) / value.count() - 0.5).over("entity"))
+            .to_series()
+            .to_numpy()
+        )
+        spread = np.sqrt(np.nansum(np.square(ranks)) / max(np.count_nonzero(~np.isnan(ranks)), 1))
+        return ranks / spread if spread > 0 else ranks
+
+
+def screen_timing(
+    frame: Any, label: str = "y", *, horizon: int = 1, columns: Sequence[str] | None = None
+) -> TimingScreen:
+    """Flag columns tied to their own row's label, or a later one, more closely than prediction explains.
+
+    `frame` has entity, time, finished features and the label, whose length in dates is `horizon`.
+    """
+    data = to_polars(frame)
+    require_columns(data, ["time", label, *(columns or [])], "The frame")
+    data = data if "entity" in data else data.with_columns(entity=0)
+    require_complete(data, KEYS, "The frame")
+    require_unique(data, KEYS, "The frame")
+    names = [name for name in columns or data.columns if name not in (*KEYS, label)]
+    numeric = [
+        name for name in names if data[name].dtype.is_numeric() or data[name].dtype == pl.Boolean
+    ]
+    rows, result = _Rows(data.select(*KEYS, label, *numeric)), TimingScreen("timing screen", "")
+    y = rows.numbers(label)
+    series = [rows.scores(values) for values in (y, np.abs(y), y - rows.shifted(y, -1))]
+    targets = np.array(
+        [rows.shifted(values, lead) for values in series for lead in LEADS], np.float32
+    )
+    known, filled = (~np.isnan(targets)).astype(np.float32), np.nan_to_num(targets)
+    critical = -ndtri(_FALSE_ALARMS / (2 * len(targets) * max(len(numeric), 1)))
+    profile, screened = [], 0
+    for name in numeric:
+        x = rows.numbers(name)
+        change = rows.scores(x - rows.shifted(x, -1))
+        counts = known @ (~np.isnan(change)).astype(np.float32)
+        if counts[_REACH] < _FEWEST_ROWS:
+            result.unchecked.append(f"{name!r} has under {_FEWEST_ROWS} changes that meet a label.")
+            continue
+        if not np.nan_to_num(change).any():
+            result.notes.append(
+                f"{name!r} never varies within an entity, so its timing cannot be seen."
+            )
+            continue
+        screened += 1
+        correlations = (
+            filled @ np.nan_to_num(change).astype(np.float32) / np.maximum(counts, 1)
+        ).reshape(len(_SERIES), -1)
+        profile += [
+            (name, kind, lead, float(correlations[k, j]))
+            for k, kind in enumerate(_SERIES)
+            for j, lead in enumerate(LEADS[:-1])
+        ]
+        suspects = []
+        for k, j, allowed in _suspects(correlations):
+            test = mean_test(change * targets[k * len(LEADS) + j], rows.dates, horizon)
+            # Partly a matter of size, and partly of being sure that it is not chance.
+            if abs(test.mean) - allowed > critical * test.standard_error:
+                suspects.append(
+                    (
+                        horizon if (k, j) == (2, _REACH) else LEADS[j] + (k < 2),
+                        abs(test.mean),
+                        _SERIES[k],
+                        LEADS[j],
+                    )
+                )
+        if suspects:
+            delay, (size, kind, lead) = max(suspects)[0], max(suspect[1:] for suspect in suspects)
+            row = "its own row" if lead == 0 else f"{lead} date(s) later"
+            result.fail(
+                f"Column {name!r} moves with {_WORDS[kind]} on {row} (rank correlation {size:.2f}), more closely than "
+                f"prediction can explain. This is statistical evidence, not proof. Delay it by {delay} more date(s).",
+                column=name,
+                series=kind,
+                lead=lead,
+                correlation=size,
+                suggested_delay=delay,
+            )
+    result.notes += [
+        f"{name!r} does not hold numbers, and was not screened."
+        for name in names
+        if name not in numeric
+    ]
+    if screened:
+        result.covered = f"The changes of {screened} column(s) were compared with the label from {_REACH} dates before to {_REACH} after, on {len(y):,} rows. This is statistical evidence only."
+    result.profile = pl.DataFrame(
+        profile,
+        {"column": pl.String, "series": pl.String, "lead": pl.Int64, "correlation": pl.Float64},
+        orient="row",
+    )
+    return result
+
+
+def _suspects(correlations: np.ndarray) -> list[tuple[int, int, float]]:
+    """The series and leads whose correlation is too large, with the size that would be honest."""
+    suspects = []
+    for k, kind in enumerate(_SERIES):
+        # The label's change on a feature's own row still involves a label that is over.
+        first = _REACH + (kind == "change")
+        if kind == "change" and abs(correlations[k, _REACH]) > _SAME_AS_LABEL:
+            suspects.append((k, _REACH, 0.71))
+        for j in range(first, len(LEADS) - 1):
+            signed = correlations[k] * np.sign(correlations[k, j])
+            past = max(abs(signed[_REACH]) if kind == "change" else signed[:_REACH].max(), 0.0)
+            # A stationary predictor's change echoes, with the opposite sign, on a neighbouring label.
+            echo = max(-signed[j - 1], -signed[j + 1], 0.0)
+            if signed[j] > max(past, echo) + _MARGIN:
+                suspects.append((k, j, max(past, echo)))
+            elif (
+                signed[j] > max(_OUTRIGHT, past + _MARGIN)
+                and signed[j] > -signed[j - 1] - _MARGIN
+                and kind != "change"
+            ):
+                suspects.append((k, j, max(past, _OUTRIGHT - _MARGIN)))
+    return suspects

@@ -1,0 +1,120 @@
+"""The commands that read users' files."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from quantboost.cli.terminal import say, show_table
+from quantboost.data.checks import check_table
+from quantboost.data.dates import parse_times
+from quantboost.data.layout import name_key
+from quantboost.data.panel import MarketColumns
+from quantboost.data.tables import ENTITY_NAMES, ReadOptions, find_column, read
+from quantboost.errors import InputError
+
+_PRICE_NAMES = ("adj_close", "adjusted_close", "close", "close/last", "closing_price", "price")
+_MOST_COLUMNS = 40
+
+
+def _read_options(given: dict[str, Any]) -> ReadOptions:
+    options = {
+        name: value for name, value in given.items() if name in ReadOptions.model_fields and value
+    }
+    return ReadOptions.checked(options, "The options")
+
+
+def _first_named(frame: pl.DataFrame, names: tuple[str, ...], dtype: Any) -> str | None:
+    columns = {name_key(column.name): column.name for column in frame if column.dtype == dtype}
+    return next((columns[name] for name in names if name in columns), None)
+
+
+def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
+    frame, notes, unread = read(file, _read_options(given))
+    columns = [
+        (
+            column.name,
+            column.dtype,
+            f"{column.null_count():,}",
+            *((None, None) if column.dtype.is_nested() else (column.min(), column.max())),
+        )
+        for column in frame.get_columns()[:_MOST_COLUMNS]
+    ]
+    show_table(
+        f"{len(frame):,} rows and {frame.width:,} columns",
+        ["column", "type", "missing", "lowest", "highest"],
+        columns,
+    )
+    for note in (*notes, *unread):
+        say(note)
+    if "time" not in frame or "known_at" in frame:
+        say("The checks need one row per date and entity. Name the column of dates with --time.")
+        return
+    if "entity" not in frame and (
+        entity := _first_named(frame, (*ENTITY_NAMES, "name"), pl.String)
+    ):
+        say(f"Checking with {entity!r} as the entity; --entity sets another.")
+        frame = frame.rename({entity: "entity"}).drop_nulls("entity")
+    price = (
+        find_column(price, frame.columns, "--price")
+        if price
+        else _first_named(frame, _PRICE_NAMES, pl.Float64)
+    )
+    if price and not frame[price].dtype.is_numeric():
+        raise InputError(f"--price: column {price!r} holds {frame[price].dtype}, not numbers.")
+    say(
+        f"Checking {price!r} as the price; --price sets another."
+        if price
+        else "No prices were checked; --price names them."
+    )
+    findings = [
+        finding.as_record(15)
+        for finding in check_table(frame, MarketColumns.checked({"price": price}, "--price"))
+    ]
+    for finding in findings:
+        say(f"\n{finding['check'].capitalize()} ({finding['count']:,}). {finding['message']}")
+        for example in finding["examples"][: 0 if finding["check"] == "survivors only" else None]:
+            say(f"  {example}")
+    if not findings:
+        say("The checks found nothing.")
+
+
+def ingest_file(file: Path, store: Path, given: dict[str, Any]) -> None:
+    from quantboost.data.filings import read_company_facts
+    from quantboost.data.vintages import read_vintages
+    from quantboost.store.features import FeatureStore
+
+    options, delay = _read_options(given), given["delay"]
+    if file.suffix.lower() == ".json":
+        if not given["concept"]:
+            raise InputError(
+                "Company facts are stored one concept to a table. Name it with --concept."
+            )
+        frame = read_company_facts(
+            file, given["concept"], given["period"], given["unit"], options.entity
+        )
+    elif given["release"]:
+        frame = read_vintages(file, given["release"], **options.model_dump())
+    else:
+        frame, notes, unread = read(file, options)
+        for note in (*notes, *unread):
+            say(note)
+        if given["known_at"] or "known_at" in map(name_key, frame.columns):
+            column = find_column(given["known_at"] or "known_at", frame.columns, "--known-at")
+            frame = frame.drop(column).with_columns(
+                known_at=parse_times(frame[column], options.date_format)
+            )
+    name = (
+        given["name"]
+        or given["concept"]
+        or re.sub(r"[^A-Za-z0-9_-]", "_", file.name.partition(".")[0])
+    )
+    if "entity" not in frame and (entity := _first_named(frame, ENTITY_NAMES, pl.String)):
+        raise InputError(
+            f"Without --entity, the rows would apply to every entity. Pass --entity {entity!r}."
+        )
+    version = FeatureStore(store, given["zone"]).write(
+        name, frame, int(delay) if delay and delay.isdigit() else delay
+    )
+    say(f"Table {name!r} in {store} holds these {len(frame):,} rows, at version {version}.")

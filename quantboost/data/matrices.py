@@ -1,0 +1,152 @@
+"""Long or wide tables as matrices with a row per date and a column per asset."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quantboost.data.calendar import index_times
+from quantboost.data.dates import parse_times
+from quantboost.data.frames import (
+    KEYS,
+    is_pandas,
+    require_columns,
+    require_complete,
+    require_unique,
+    to_polars,
+)
+from quantboost.errors import InputError
+
+MAX_CELLS = 400_000_000
+
+
+def empty_matrix(n_dates: int, n_assets: int) -> np.ndarray:
+    if n_dates * n_assets > MAX_CELLS:
+        raise InputError(
+            f"{n_dates:,} dates by {n_assets:,} assets is too many; the limit is {MAX_CELLS:,} cells."
+        )
+    return np.full((n_dates, n_assets), np.nan)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    calendar: pl.Series  # sorted
+    assets: list[str]
+    values: np.ndarray  # NaN where there is none
+
+    @classmethod
+    def of(cls, table: Any, value: str) -> "Matrix":
+        """From a long frame of entity, time and `value`, or a wide one indexed by date."""
+        what = f"The table of {value}s"
+        if (
+            is_pandas(table)
+            and "entity" not in [*table.index.names, *getattr(table, "columns", [])]
+            and "time" not in table
+        ):
+            table = table.to_frame() if table.ndim == 1 else table
+            index = (
+                table.index.to_timestamp(how="end").normalize()
+                if hasattr(table.index, "to_timestamp")
+                else table.index
+            )
+            return cls._wide(pl.from_pandas(index.to_series()), list(table.columns), table, what)
+        frame = to_polars(table, what)
+        require_columns(frame, ["time"], what)
+        if "entity" not in frame:
+            return cls._wide(frame["time"], frame.drop("time").columns, frame.drop("time"), what)
+        others = frame.drop(KEYS).columns
+        column = others[0] if len(others) == 1 else value
+        require_columns(frame, [column], what)
+        require_complete(frame, KEYS, what)
+        calendar, dates = index_times(_times(frame["time"]))
+        entity = frame["entity"].cast(pl.String)
+        assets = entity.unique().sort()
+        cells = (
+            dates.astype(np.intp) * len(assets)
+            + entity.cast(pl.Enum(assets)).to_physical().to_numpy()
+        )
+        values, seen = (
+            empty_matrix(len(calendar), len(assets)),
+            np.zeros(len(calendar) * len(assets), bool),
+        )
+        values.ravel()[cells], seen[cells] = _numbers(frame[column].to_frame(), what)[:, 0], True
+        if np.count_nonzero(seen) < len(frame):
+            require_unique(frame, KEYS, what)
+        return cls(calendar, assets.to_list(), values)._checked(what)
+
+    @classmethod
+    def _wide(cls, times: pl.Series, columns: list[Any], table: Any, what: str) -> "Matrix":
+        keys, assets = _times(times.alias("time")).to_frame(), [str(name) for name in columns]
+        require_complete(keys, ["time"], what)
+        require_unique(keys, ["time"], what)
+        if len(set(assets)) < len(assets):
+            raise InputError(f"{what} has two columns of the same name. Keep one.")
+        order = slice(None) if keys["time"].is_sorted() else keys["time"].arg_sort().to_numpy()
+        return cls(keys["time"][order], assets, _numbers(table, what)[order])._checked(what)
+
+    def _checked(self, what: str) -> "Matrix":
+        if not self.values.size:
+            raise InputError(f"{what} is empty.")
+        self.reject(np.isinf(self.values), f"{what} is infinite", "Correct it or leave it missing.")
+        return self
+
+    def reject(self, bad: np.ndarray, complaint: str, remedy: str) -> None:
+        if bad.any():
+            date, asset = np.argwhere(bad)[0]
+            raise InputError(
+                f"{complaint} for {self.assets[asset]!r} at {self.calendar[int(date)]}. {remedy}"
+            )
+
+    def require_same_times(self, calendar: pl.Series) -> None:
+        if calendar.dtype != self.calendar.dtype:
+            raise InputError(
+                f"One table's times are {calendar.dtype} and another's {self.calendar.dtype}. Use one kind."
+            )
+
+    def on(self, calendar: pl.Series, assets: list[str]) -> np.ndarray:
+        """The values on another calendar and list of assets."""
+        self.require_same_times(calendar)
+        if assets == self.assets and calendar.equals(self.calendar):
+            return np.ascontiguousarray(self.values)
+        result, column_of = (
+            empty_matrix(len(calendar), len(assets)),
+            {name: k for k, name in enumerate(assets)},
+        )
+        shared = self.calendar.is_in(calendar.implode()).to_numpy()
+        columns = [k for k, name in enumerate(self.assets) if name in column_of]
+        rows = calendar.search_sorted(self.calendar.filter(shared)).to_numpy()
+        result[np.ix_(rows, [column_of[self.assets[k]] for k in columns])] = self.values[
+            np.ix_(shared, columns)
+        ]
+        return result
+
+    def to_long(self, value: str) -> pl.DataFrame:
+        dates, assets = np.nonzero(~np.isnan(self.values))
+        return pl.DataFrame(
+            {
+                "entity": pl.Series(self.assets).gather(assets),
+                "time": self.calendar.gather(dates),
+                value: self.values[dates, assets],
+            }
+        )
+
+
+def _times(times: pl.Series) -> pl.Series:
+    if times.dtype.is_numeric():
+        return times.cast(pl.Int64) if times.dtype.is_integer() else times
+    times = parse_times(times)
+    return times.dt.cast_time_unit("us") if isinstance(times.dtype, pl.Datetime) else times
+
+
+def _numbers(table: Any, what: str) -> np.ndarray:
+    try:
+        return (
+            table.to_numpy(np.float64, na_value=np.nan)
+            if is_pandas(table)
+            else table.cast(pl.Float64).to_numpy()
+        )
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{what} must hold numbers. If it is long, name its columns entity and time."
+        ) from error

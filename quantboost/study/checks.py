@@ -1,0 +1,101 @@
+"""The audits of a study that run before any model is fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from quantboost.audit.replay import ROWS, audit_features
+from quantboost.audit.result import AuditResult
+from quantboost.audit.timing import screen_timing
+from quantboost.data.frames import KEYS
+from quantboost.data.panel import MEMBER, Panel
+from quantboost.features.kinds import Function
+from quantboost.study.design import study_features
+from quantboost.study.inputs import Inputs
+from quantboost.study.spec import Study
+
+_QUICK_CELLS, _THOROUGH_CELLS = 1_500_000, 30_000_000
+_FEWEST_ENTITIES = 5
+
+
+def _some_entities(frame: pl.DataFrame, n_features: int, cells: int) -> tuple[pl.DataFrame, str]:
+    """Whole histories of as many entities as a budget allows."""
+    if "entity" not in frame or len(frame) * n_features <= cells:
+        return frame, ""
+    entities = frame["entity"].unique().sort()
+    count = min(
+        max(len(entities) * cells // (len(frame) * n_features), _FEWEST_ENTITIES), len(entities)
+    )
+    chosen = entities.gather(np.linspace(0, len(entities) - 1, count).astype(int))
+    return frame.filter(
+        pl.col("entity").is_in(chosen.implode())
+    ), f" It used {count:,} of the {len(entities):,} entities."
+
+
+def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult:
+    def features(data: pl.DataFrame) -> pl.DataFrame:
+        cut_off = replace(inputs, data=data.rename({"·known_at": "known_at"}, strict=False))
+        result = study_features(study, cut_off.panel(study), cut_off)[0]
+        # A feature that shares the label's name must not pass as the label.
+        return result.rename({name: f"{name} (the feature)" for name in unknown}, strict=False)
+
+    # The user's code may need particular entities, and is where leaks are likely.
+    has_code = any(isinstance(feature, Function) for feature in study.features.values())
+    data, sampled = _some_entities(
+        inputs.data, len(study.features), _THOROUGH_CELLS if thorough or has_code else _QUICK_CELLS
+    )
+    # The rows are cut by their dates. Features that declare a known_at are checked against it apart.
+    data = data.rename({"known_at": "·known_at"}, strict=False)
+    labels = [
+        name
+        for name in [
+            study.label.column
+            if study.label.kind == "column" and (study.label.start or 0) + study.label.horizon > 0
+            else None,
+            study.data.returns if study.data.returns_ahead else None,
+        ]
+        if name
+    ]
+    unknown = [column for column in data.columns if column.casefold() in map(str.casefold, labels)]
+    result = audit_features(
+        features, data, labels=unknown, n_cuts=12 if thorough else 6 if has_code else 3
+    )
+    result.covered += sampled
+    return result
+
+
+def screen_features(
+    study: Study, features: pl.DataFrame, labels: pl.DataFrame, thorough: bool
+) -> AuditResult:
+    frame, sampled = _some_entities(
+        features, len(study.features), _THOROUGH_CELLS if thorough else 4 * _QUICK_CELLS
+    )
+    frame = frame.join(labels.select(*KEYS, "label"), KEYS, "left")
+    result = screen_timing(frame, "label", horizon=study.label.horizon)
+    result.covered += sampled if result.covered else ""
+    accepted = [item for item in result.evidence if item["column"] in study.audit.accept]
+    result.evidence = [item for item in result.evidence if item not in accepted]
+    result.unchecked += [
+        f"Accepted by name, though flagged. {item['message']}" for item in accepted
+    ]
+    return result
+
+
+def check_universe(panel: Panel, replay: AuditResult, survivors_only: bool) -> AuditResult:
+    result = AuditResult(
+        "universe",
+        "The replay confirms that each date's members do not change with later data."
+        if replay.covered
+        else "",
+    )
+    if ROWS in replay.flagged:
+        result.fail("Which rows are forecast depends on later data.")
+    if survivors_only:
+        result.unchecked.append(
+            "No asset ever leaves the data, so its assets were chosen with hindsight: it holds survivors only."
+        )
+    result.notes.append(
+        f"{panel.frame[MEMBER].sum():,} of {len(panel.source):,} rows are in the universe."
+    )
+    return result

@@ -1,0 +1,92 @@
+"""Reading what a study names."""
+
+import datetime as dt
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from quantboost.data.clock import instants
+from quantboost.data.dates import parse_times
+from quantboost.data.frames import to_polars
+from quantboost.data.panel import Panel
+from quantboost.data.samples import US_STOCKS_NOTE, us_stocks
+from quantboost.data.tables import find_column, name_keys, read
+from quantboost.errors import InputError
+from quantboost.study.spec import Source, Study
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: pl.DataFrame
+    actions: pl.DataFrame | None
+    spells: pl.DataFrame | None
+    notes: list[str]
+    folder: Path
+
+    def panel(self, study: Study) -> Panel:
+        try:
+            return Panel.build(self.data, study.data, self.actions, self.spells)
+        except InputError as error:
+            raise InputError(f"{study.data.path or 'data'}: {error}") from error
+
+
+def reaches(times: pl.Series, moment: int | dt.date, zone: str | None, setting: str) -> pl.Series:
+    """Which times are on or after a moment. A bare date counts from its beginning."""
+    if isinstance(times.dtype, pl.Datetime) and type(moment) is dt.date:
+        return (
+            times.dt.convert_time_zone(zone) if zone and times.dtype.time_zone else times
+        ).dt.date() >= moment
+    start = pl.Series(setting, [moment])
+    return instants(times, start, zone) >= instants(start, times, zone)[0]
+
+
+def load_inputs(study: Study, folder: Path, data_folder: Path | None, unseal: bool) -> Inputs:
+    notes: list[str] = []
+
+    def load(source: Any, section: str) -> pl.DataFrame:
+        if source.frame is not None:
+            return name_keys(to_polars(source.frame, f"{section}.frame"), source)
+        if source.path is None:
+            raise InputError(f"{section}.path is missing. Add it.")
+        path = _locate(source, section, folder, data_folder)
+        frame, passed_over, unread = read(path, source)
+        notes.extend([*(f"{path.name}: {note}" for note in passed_over), *unread])
+        return frame
+
+    data = us_stocks() if study.data.sample else load(study.data, "data")
+    notes += [US_STOCKS_NOTE] if study.data.sample else []
+    if "time" not in data:
+        raise InputError(
+            f"data.time is missing. Name the column of dates, out of {data.columns[:20]}."
+        )
+    if (sealed := study.walk_forward.sealed_from) is not None and not unseal:
+        data = data.filter(
+            ~reaches(data["time"], sealed, study.data.zone, "walk_forward.sealed_from")
+        )
+    spells = None
+    if study.universe:
+        spells = load(study.universe, "universe")
+        columns = {
+            name: find_column(getattr(study.universe, name), spells.columns, f"universe.{name}")
+            for name in ("start", "end")
+        }
+        spells = spells.with_columns(
+            parse_times(spells[column], study.universe.date_format).alias(name)
+            for name, column in columns.items()
+        )
+    return Inputs(data, study.actions and load(study.actions, "actions"), spells, notes, folder)
+
+
+def _locate(source: Source, section: str, folder: Path, data_folder: Path | None) -> Path:
+    places = [base / (source.path or "") for base in (data_folder, folder) if base is not None]
+    for place in places:
+        if place.exists():
+            return place
+    remedy = (
+        f"It is published by {source.published}. Pass its folder as --data."
+        if source.published
+        else "Paths start from the study file's folder."
+    )
+    raise InputError(f"{section}.path: {places[0]} does not exist. {remedy}")

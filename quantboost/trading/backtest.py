@@ -1,0 +1,290 @@
+"""Running target weights through a market, with costs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quantboost.data.calendar import elapsed_days
+from quantboost.data.frames import is_pandas
+from quantboost.data.matrices import Matrix
+from quantboost.errors import InputError
+from quantboost.trading.costs import Costs
+from quantboost.trading.performance import describe_trading, sharpe
+from quantboost.trading.simulator import EXPOSURE, LEDGER, Market, Terms, simulate, trailing_moment
+
+_VOLUME_WINDOW, _VOLATILITY_WINDOW = 21, 63
+_UNUSED = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """`ledger` has a row per date, on which gross_return less each cost is net_return.
+
+    Costs are shares of the previous date's value. Turnover is the money traded, buys plus sells,
+    over the value before trading. `exposure` has the long and short shares, and the money unfilled.
+    """
+
+    calendar: pl.Series
+    assets: list[str]
+    market: Market
+    targets: np.ndarray
+    terms: Terms
+    as_pandas: bool = False
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The ledger and the exposure together, in polars."""
+        out, positions = (
+            np.zeros((len(self.calendar), len(LEDGER + EXPOSURE))),
+            np.zeros(len(self.assets)),
+        )
+        stuck = simulate(
+            self.market,
+            _own(self.targets),
+            ~np.isnan(self.targets).all(axis=1),
+            self.terms,
+            positions,
+            out,
+        )
+        if stuck >= 0:
+            raise InputError(
+                f"{self.assets[stuck]!r} is held when its returns stop for good, after "
+                f"{self.calendar[int(self.market.last[stuck])]}. Set delisting_return to what its "
+                "holders got, such as -0.3, or 0 to sell at the last price."
+            )
+        return pl.DataFrame(out, LEDGER + EXPOSURE, orient="row").insert_column(
+            0, self.calendar.alias("time")
+        )
+
+    def _frame(self, columns: tuple[str, ...]) -> Any:
+        frame = self.table.select("time", *columns)
+        return frame.to_pandas() if self.as_pandas else frame
+
+    @property
+    def ledger(self) -> Any:
+        return self._frame(LEDGER)
+
+    @property
+    def exposure(self) -> Any:
+        return self._frame(EXPOSURE)
+
+    @cached_property
+    def start(self) -> int:
+        """The first date with a decision. Statistics leave out the idle dates before it."""
+        return int((~np.isnan(self.targets).all(axis=1)).argmax())
+
+    def excess_returns(self, column: str = "net_return") -> np.ndarray:
+        return (self.table[column].to_numpy() - self.terms.cash_rate * self.market.days / 360)[
+            self.start :
+        ]
+
+    def summary(self, benchmark: Any = None) -> dict[str, Any]:
+        """Gross and net results. `benchmark` is a return per date; the default is the assets' mean."""
+        if benchmark is None:
+            counts = np.maximum(np.count_nonzero(~np.isnan(self.market.returns), axis=1), 1)
+            benchmark = np.nansum(self.market.returns, axis=1) / counts
+        elif not isinstance(benchmark, np.ndarray):
+            matrix = Matrix.of(benchmark, "return")
+            benchmark = matrix.on(self.calendar, matrix.assets)[:, 0]
+        riskless = self.terms.cash_rate * self.market.days / 360
+        return describe_trading(
+            self.table[self.start :], riskless[self.start :], benchmark[self.start :]
+        )
+
+    def sensitivity(self) -> dict[str, list[dict[str, float]]]:
+        """The net Sharpe ratio by multiple of all costs, by lag and by capital."""
+        choices: dict[str, list[Any]] = {
+            "cost_scale": [0.0, 0.5, 1.0, 2.0, 4.0],
+            "lag": [self.terms.lag + extra for extra in (0, 1, 2, 5)],
+            "capital": [self.terms.capital * 10.0**power for power in range(-1, 5)],
+        }
+        if self.terms.impact == 0 and self.terms.participation == math.inf:
+            choices["capital"] = []  # nothing would depend on it
+        return {
+            name: [{name: value, "sharpe": self._sharpe_if(**{name: value})} for value in values]
+            for name, values in choices.items()
+        }
+
+    def _sharpe_if(self, **change: Any) -> float:
+        try:
+            returns = replace(self, terms=self.terms._replace(**change)).excess_returns()
+        except InputError:  # a slower exit met a delisting that has no return
+            return math.nan
+        return sharpe(returns, self.calendar[self.start :])
+
+
+def backtest(
+    weights: Any,
+    returns: Any,
+    *,
+    costs: Costs,
+    lag: int = 1,
+    capital: float = 1e6,
+    delisting_return: float | Mapping[str, float] | None = None,
+    volume: Any = None,
+    volatility: Any = None,
+    cash_rate: float = 0.0,
+    band: float = 0.0,
+) -> Backtest:
+    """Trade weights decided at t at the close of t + `lag`; they first earn the return after that.
+
+    Tables are long (entity, time, value) or wide. Weights are shares of the value before trading;
+    on a date without any, positions drift. Returns are simple fractions. `volume` is in money. An
+    order smaller than `band` of the value is skipped, unless it closes a position.
+    """
+    wanted, history = Matrix.of(weights, "weight"), Matrix.of(returns, "return")
+    wanted.require_same_times(history.calendar)
+    calendar = pl.concat(
+        [wanted.calendar.filter(wanted.calendar < history.calendar[0])[-1:], history.calendar]
+    )
+    wanted.reject(
+        (np.nan_to_num(wanted.values) != 0) & ~np.isin(wanted.assets, history.assets),
+        "There is a weight but no return",
+        "Add that asset's returns, or drop it.",
+    )
+    if len(
+        strays := wanted.calendar.filter(
+            ~wanted.calendar.is_in(calendar.implode()) & (wanted.calendar < calendar[-1])
+        )
+    ):
+        raise InputError(
+            f"There are weights for {strays[0]}, which is not a date of the returns. Move them to one, or drop them."
+        )
+
+    def aligned(table: Any, name: str) -> np.ndarray | None:
+        if table is None or isinstance(table, Real):
+            return (
+                None
+                if table is None
+                else np.full((len(calendar), len(history.assets)), float(table))
+            )
+        matrix = Matrix.of(table, name)
+        matrix.reject(matrix.values < 0, f"The {name} is negative", "Correct it.")
+        return matrix.on(calendar, history.assets)
+
+    spread = (
+        None
+        if isinstance(costs.half_spread_bps, Real)
+        else aligned(costs.half_spread_bps, "half_spread")
+    )
+    history = Matrix(calendar, history.assets, history.on(calendar, history.assets))
+    market = prepare_market(
+        history,
+        costs,
+        delisting_return,
+        aligned(volume, "volume"),
+        aligned(volatility, "volatility"),
+        spread,
+    )
+    terms = make_terms(costs, lag, capital, cash_rate, band)
+    result = Backtest(
+        calendar,
+        history.assets,
+        market,
+        wanted.on(calendar, history.assets),
+        terms,
+        is_pandas(weights),
+    )
+    _ = result.table  # so that any error comes now
+    return result
+
+
+def make_terms(costs: Costs, lag: int, capital: float, cash_rate: float, band: float) -> Terms:
+    if (
+        not isinstance(lag, Integral)
+        or lag < 0
+        or not 0 < capital < math.inf
+        or not 0 <= band < 1
+        or not math.isfinite(cash_rate)
+    ):
+        raise InputError(
+            "lag must be a whole number of at least 0, capital above 0, band from 0 to 1, and cash_rate finite."
+        )
+    participation = math.inf if costs.max_participation is None else costs.max_participation
+    rates = (
+        band,
+        1,
+        costs.commission_bps / 1e4,
+        costs.impact,
+        costs.borrow_rate,
+        cash_rate,
+        participation,
+    )
+    return Terms(float(capital), int(lag), *map(float, rates))
+
+
+def prepare_market(
+    returns: Matrix,
+    costs: Costs,
+    delisting_return: float | Mapping[str, float] | None,
+    volume: np.ndarray | None,
+    volatility: np.ndarray | None,
+    half_spread_bps: np.ndarray | None,
+    first: np.ndarray | None = None,
+) -> Market:
+    if not isinstance(costs, Costs):
+        raise InputError("costs must be a Costs object. For free trading, pass Costs().")
+    returns.reject(
+        returns.values < -1, "The return is below -100%", "Give simple returns as fractions."
+    )
+    values = _own(returns.values)
+    priced = ~np.isnan(values)
+    last = np.where(priced.any(axis=0), len(values) - 1 - priced[::-1].argmax(axis=0), -1)
+    if isinstance(delisting_return, Mapping):
+        named = {str(name): value for name, value in delisting_return.items()}
+        exits = np.array([named.get(name) for name in returns.assets], np.float64)
+    else:
+        exits = np.full(len(last), delisting_return, np.float64)
+    if ((exits < -1) | np.isinf(exits)).any():
+        raise InputError("delisting_return is a fraction, and cannot be below -1.")
+    if half_spread_bps is None:
+        spread = np.full((1, len(last)), costs.half_spread_bps / 1e4)
+    else:
+        spread = (
+            _or_worst(
+                pl.DataFrame(half_spread_bps, nan_to_null=True, orient="row")
+                .fill_null(strategy="forward")
+                .to_numpy()
+            )
+            / 1e4
+        )
+    if costs.needs_volume and (volume is None or np.isnan(volume).all()):
+        raise InputError(
+            "impact and max_participation need `volume`, in money. Give it, or leave them out."
+        )
+    scale = _UNUSED
+    if costs.impact and volume is not None:
+        sigma = (
+            _trailing(values, _VOLATILITY_WINDOW, True)
+            if volatility is None
+            else _trailing(volatility, 1, False)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scale = _or_worst(sigma) / np.sqrt(_trailing(volume, _VOLUME_WINDOW, False))
+    first = priced.argmax(axis=0) - 1 if first is None else first
+    volume = _UNUSED if volume is None else _own(volume)
+    return Market(
+        values, _own(spread), scale, volume, first, last, exits, elapsed_days(returns.calendar)
+    )
+
+
+def _own(values: np.ndarray) -> np.ndarray:
+    """One layout for the kernels, which would be compiled again for any other."""
+    return np.require(values, np.float64, ["C", "W"])
+
+
+def _trailing(values: np.ndarray, window: int, deviation: bool) -> np.ndarray:
+    out = np.empty(values.shape)
+    trailing_moment(_own(values), window, deviation, np.zeros((3, values.shape[1])), out)
+    return out
+
+
+def _or_worst(values: np.ndarray) -> np.ndarray:
+    """A missing cost input takes its date's highest."""
+    return np.where(np.isnan(values), np.fmax.reduce(values, axis=1, keepdims=True), values)

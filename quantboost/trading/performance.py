@@ -1,0 +1,90 @@
+"""What a series of returns amounts to. Annualisation follows its calendar."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quantboost.data.calendar import periods_per_year
+from quantboost.stats.bootstrap import bootstrap_means
+from quantboost.stats.means import mean_test
+from quantboost.trading.simulator import COSTS
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom > 1e-14 else math.nan
+
+
+def period_sharpe(excess: np.ndarray) -> float:
+    return _ratio(excess.mean(), excess.std(ddof=1)) if len(excess) > 1 else math.nan
+
+
+def sharpe(excess: np.ndarray, calendar: pl.Series) -> float:
+    return period_sharpe(excess) * math.sqrt(periods_per_year(calendar))
+
+
+def drawdowns(returns: np.ndarray) -> np.ndarray:
+    """The fall from the highest value so far, the starting value included."""
+    growth = np.cumprod(1 + returns)
+    return 1 - growth / np.maximum.accumulate(np.maximum(growth, 1))
+
+
+def describe_returns(returns: Any, periods: float, riskless: Any = 0.0) -> dict[str, Any]:
+    """Annual figures for simple returns with `periods` to a year. `riskless` is per period."""
+    returns = np.asarray(returns, np.float64)
+    excess, n, root = returns - riskless, len(returns), math.sqrt(periods)
+    growth = float(np.prod(1 + returns))
+    draws = bootstrap_means(np.column_stack([excess, excess**2]), block=math.ceil(2 * n ** (1 / 3)))
+    spreads = np.sqrt(np.maximum(draws[:, 1] - draws[:, 0] ** 2, 1e-300))
+    ratio = period_sharpe(excess) * root
+    interval = (
+        [math.nan] * 2
+        if math.isnan(ratio)
+        else np.quantile(root * draws[:, 0] / spreads, [0.025, 0.975]).tolist()
+    )
+    return {
+        "total_return": growth - 1,
+        "annual_return": math.expm1(min(math.log(growth) * periods / n, 700))
+        if growth > 0
+        else -1.0,
+        "arithmetic_return": float(returns.mean() * periods),
+        "volatility": float(returns.std(ddof=1) * root) if n > 1 else math.nan,
+        "sharpe": ratio,
+        "sharpe_interval": interval,
+        "sortino": _ratio(excess.mean(), math.sqrt(np.square(np.minimum(excess, 0)).mean())) * root,
+        "max_drawdown": float(drawdowns(returns).max()),
+    }
+
+
+def _against(excess: np.ndarray, benchmark: np.ndarray, periods: float) -> dict[str, float]:
+    known = ~np.isnan(benchmark)
+    excess, benchmark = excess[known], benchmark[known]
+    centred = benchmark - benchmark.sum() / max(len(benchmark), 1)
+    beta = _ratio(centred @ excess, centred @ centred)
+    alpha = mean_test(excess - beta * benchmark)
+    return {"alpha": alpha.mean * periods, "alpha_t": alpha.t, "beta": beta}
+
+
+def describe_trading(
+    table: pl.DataFrame, riskless: np.ndarray, benchmark: np.ndarray
+) -> dict[str, Any]:
+    periods = periods_per_year(table["time"])
+    means = table.drop("time").mean().row(0, named=True)
+    result: dict[str, Any] = {"dates": len(table), "periods_per_year": periods}
+    for side in ("gross", "net"):
+        returns = table[f"{side}_return"].to_numpy()
+        result[side] = describe_returns(returns, periods, riskless) | _against(
+            returns - riskless, benchmark - riskless, periods
+        )
+    return result | {
+        "turnover": means["turnover"] * periods,
+        "gross_exposure": means["long"] + means["short"],
+        "net_exposure": means["long"] - means["short"],
+        "annual_costs": {name: means[name] * periods for name in COSTS},
+        # The cost per unit traded that would leave nothing above cash, once borrowing is paid for.
+        "break_even_bps": 1e4
+        * _ratio(means["gross_return"] - means["borrow"] - riskless.mean(), means["turnover"]),
+        "unfilled": float(table["unfilled"].sum()),
+        "ruined": bool(table["value"][-1] == 0),
+    }
