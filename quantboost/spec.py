@@ -43,7 +43,10 @@ def _explain(root: type[Spec], settings: Any, problem: Any) -> str:
             return f"{place} has no `kind`. Add one."
         case "union_tag_invalid":
             kinds = [kind.strip(" '") for kind in problem["ctx"]["expected_tags"].split(",")]
-            return f"{place} has the unknown kind {problem['ctx']['tag']!r}. {suggest(problem['ctx']['tag'], kinds)}"
+            return (
+                f"{place} has the unknown kind {problem['ctx']['tag']!r}. "
+                f"{suggest(problem['ctx']['tag'], kinds)}"
+            )
         case "value_error":
             return f"{place}: {problem['ctx']['error']}" if path else str(problem["ctx"]["error"])
     return f"{place} is {problem['input']!r:.60}. {problem['msg'].replace('Input', 'It', 1)}."

@@ -44,7 +44,8 @@ def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> Au
     result = AuditResult(
         "values known in time",
         f"{values:,} stored values were compared with their decision times. "
-        f"The other {n_features - len(timing)} feature(s) come from each date's own rows, as the replay checks.",
+        f"The other {n_features - len(timing)} feature(s) come from each date's own rows, as the "
+        "replay checks.",
     )
     for name, record in timing.items():
         if record["late"]:
@@ -58,14 +59,18 @@ def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> Au
 def audit_fits(
     fits: Sequence[Mapping[str, Any]], allowed: Callable[[int, int], str]
 ) -> list[AuditResult]:
-    """`allowed(first, refit)` fingerprints the rows from a date on whose labels were known at the refit."""
+    """`allowed(first, refit)` fingerprints the rows from a date on whose labels were known at the
+    refit.
+    """
     labels = AuditResult(
         "training labels",
-        f"{len(fits)} fits and their {sum(fit['splits'] for fit in fits)} validation splits were checked for labels not yet known, or overlapping.",
+        f"{len(fits)} fits and their {sum(fit['splits'] for fit in fits)} validation splits were "
+        "checked for labels not yet known, or overlapping.",
     )
     steps = AuditResult(
         "fitted steps",
-        f"The rows handed to each of {len(fits)} fits, preprocessing included, were compared with those known at its refit.",
+        f"The rows handed to each of {len(fits)} fits, preprocessing included, were compared "
+        "with those known at its refit.",
     )
     expected: dict[tuple[int, int], str] = {}
     for fit in fits:
@@ -102,7 +107,8 @@ def audit_trades(
         due = np.append(np.zeros(lag, bool), decided)[: len(decided)]
         if (early := (turnover > 0) & ~due).any():
             result.fail(
-                f"{model!r} traded on {early.sum():,} dates without a decision {lag} date(s) before."
+                f"{model!r} traded on {early.sum():,} dates without a decision {lag} date(s) "
+                "before."
             )
         if earned.any() and (not turnover.any() or earned.argmax() <= (turnover > 0).argmax()):
             result.fail(f"{model!r} earned a return before it held anything.")
@@ -141,6 +147,7 @@ def audit_future(rerun: Callable[[bool], Outcome], cut: Any) -> AuditResult:
             result.unchecked.append("Two runs on the same data differ. Seed every random step.")
         else:
             result.fail(
-                f"The {' and '.join(changed)} up to {cut} change when later data is replaced with noise."
+                f"The {' and '.join(changed)} up to {cut} change when later data is replaced "
+                "with noise."
             )
     return result

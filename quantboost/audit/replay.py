@@ -20,7 +20,7 @@ from quantboost.data.frames import (
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish
 _COPY, _SIDE = "·copy", "·side"
-_ROUNDING = {pl.Float64: 1e-9, pl.Float32: 1e-4}
+_ROUNDING: dict[type, float] = {pl.Float64: 1e-9, pl.Float32: 1e-4}
 
 Differences = dict[str, pl.DataFrame]  # by column: the keys of the rows that differ
 
@@ -105,7 +105,7 @@ class _Replay:
         a, b = old.cast(pl.Float64).to_numpy(), new.cast(pl.Float64).to_numpy()
         finite = np.abs(a[np.isfinite(a)])
         self.compared |= {old.name} if len(finite) else set()
-        share = _ROUNDING.get(type(old.dtype), 0)  # type: ignore[call-overload]
+        share = _ROUNDING.get(type(old.dtype), 0)
         close = np.isclose(
             a, b, rtol=share, atol=share * finite.mean() if len(finite) else 0, equal_nan=True
         )
@@ -157,7 +157,8 @@ def choose_cuts(data: pl.DataFrame, dates: np.ndarray, count: int) -> list[int]:
 def audit_features(
     function: Callable[[Any], Any], data: Any, *, labels: Collection[str] = (), n_cuts: int = 10
 ) -> AuditResult:
-    """Check that a function from a long frame to a frame of entity, time and features never reads ahead.
+    """Check that a function from a long frame to a frame of entity, time and features never reads
+    ahead.
 
     At each cut date it is run with the later rows removed, and with their values altered. If the
     data has `known_at`, later means known later. `labels` are columns that may look ahead.
@@ -179,7 +180,8 @@ def audit_features(
                 )
             except Exception as error:  # the user's function may need more history than this
                 errors.append(
-                    f"with the future {how} after {replay.calendar[cut]}, the function raised {error!r}"
+                    f"with the future {how} after {replay.calendar[cut]}, the function raised "
+                    f"{error!r}"
                 )
                 continue
             for column, rows in replay.differences(base, other, 0, cut).items():
@@ -200,7 +202,10 @@ def audit_features(
 
     columns = [name for name in base.columns if name not in (*KEYS, "known_at", _COPY)]
     if replay.compared:
-        result.covered = f"{len(columns)} column(s) were recomputed at {len(cuts)} cut dates, with the future cut off and altered."
+        result.covered = (
+            f"{len(columns)} column(s) were recomputed at {len(cuts)} cut dates, with the future "
+            "cut off and altered."
+        )
     result.unchecked += [
         f"{name!r} is random: it changes from run to run, or with the rows' order."
         for name in sorted(random)

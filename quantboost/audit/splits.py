@@ -29,7 +29,8 @@ def count_overlaps(
 def audit_splits(
     cv: Any, times: Any, horizon: int = 1, X: Any = None, y: Any = None, groups: Any = None
 ) -> AuditResult:
-    """Check any splitter, or list of (train, test) rows, for training labels that overlap test labels.
+    """Check any splitter, or list of (train, test) rows, for training labels that overlap test
+    labels.
 
     `times` is each row's time, or two columns (time, end). A splitter is given X, y and `groups`,
     which defaults to `times` for one that takes groups.
@@ -55,7 +56,8 @@ def audit_splits(
         if count:
             time = spans.calendar[spans.start[row]]
             result.fail(
-                f"In split {number}, {count:,} training labels overlap test labels, first row {row} at {time}.",
+                f"In split {number}, {count:,} training labels overlap test labels, first row "
+                f"{row} at {time}.",
                 split=number,
                 rows=count,
             )

@@ -84,7 +84,8 @@ class _Rows:
 def screen_timing(
     frame: Any, label: str = "y", *, horizon: int = 1, columns: Sequence[str] | None = None
 ) -> TimingScreen:
-    """Flag columns tied to their own row's label, or a later one, more closely than prediction explains.
+    """Flag columns tied to their own row's label, or a later one, more closely than prediction
+    explains.
 
     `frame` has entity, time, finished features and the label, whose length in dates is `horizon`.
     """
@@ -144,8 +145,9 @@ def screen_timing(
             delay, (size, kind, lead) = max(suspects)[0], max(suspect[1:] for suspect in suspects)
             row = "its own row" if lead == 0 else f"{lead} date(s) later"
             result.fail(
-                f"Column {name!r} moves with {_WORDS[kind]} on {row} (rank correlation {size:.2f}), more closely than "
-                f"prediction can explain. This is statistical evidence, not proof. Delay it by {delay} more date(s).",
+                f"Column {name!r} moves with {_WORDS[kind]} on {row} (rank correlation "
+                f"{size:.2f}), more closely than prediction can explain. This is statistical "
+                f"evidence, not proof. Delay it by {delay} more date(s).",
                 column=name,
                 series=kind,
                 lead=lead,
@@ -158,7 +160,11 @@ def screen_timing(
         if name not in numeric
     ]
     if screened:
-        result.covered = f"The changes of {screened} column(s) were compared with the label from {_REACH} dates before to {_REACH} after, on {len(y):,} rows. This is statistical evidence only."
+        result.covered = (
+            f"The changes of {screened} column(s) were compared with the label from {_REACH} "
+            f"dates before to {_REACH} after, on {len(y):,} rows. This is statistical evidence "
+            "only."
+        )
     result.profile = pl.DataFrame(
         profile,
         {"column": pl.String, "series": pl.String, "lead": pl.Int64, "correlation": pl.Float64},
@@ -178,7 +184,8 @@ def _suspects(correlations: np.ndarray) -> list[tuple[int, int, float]]:
         for j in range(first, len(LEADS) - 1):
             signed = correlations[k] * np.sign(correlations[k, j])
             past = max(abs(signed[_REACH]) if kind == "change" else signed[:_REACH].max(), 0.0)
-            # A stationary predictor's change echoes, with the opposite sign, on a neighbouring label.
+            # A stationary predictor's change echoes, with the opposite sign, on a neighbouring
+            # label.
             echo = max(-signed[j - 1], -signed[j + 1], 0.0)
             if signed[j] > max(past, echo) + _MARGIN:
                 suspects.append((k, j, max(past, echo)))

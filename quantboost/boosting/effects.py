@@ -75,7 +75,7 @@ class Interpretable(Booster):
         for other, value in (at or {}).items():
             held[schema.position(other)] = schema.encode_values(schema.position(other), [value])[0]
         if values is None:
-            span = np.linspace(*self.quantiles_[moving, [1, -2]], 101)
+            span = np.linspace(self.quantiles_[moving, 1], self.quantiles_[moving, -2], 101)
             values = schema.categories.get(moving) or list(schema.decode(moving, span))
         grid = np.repeat(held[:, None], len(values), axis=1)
         grid[moving] = schema.encode_values(moving, values)

@@ -114,7 +114,7 @@ class Booster(BaseEstimator):
         spans = sample.spans or Spans.of(rows, horizon=sample.horizon)
         splits = self.cv
         if isinstance(splits, Integral):
-            n_dates = np.count_nonzero(np.bincount(spans.start))
+            n_dates = int(np.count_nonzero(np.bincount(spans.start)))
             if n_dates < 2:
                 raise InputError(
                     f"Choosing the number of trees needs two dates or more, but X has "

@@ -8,7 +8,7 @@ import polars as pl
 from sklearn.utils import check_array
 
 from quantboost.boosting.team import Team
-from quantboost.data.frames import is_pandas
+from quantboost.data.frames import is_pandas, series_from_pandas
 from quantboost.errors import InputError, suggest
 
 MAX_CATEGORIES = 255
@@ -80,11 +80,11 @@ class Table:
 
 def _from_pandas(column: Any) -> pl.Series:
     if column.dtype == "category":
-        levels = Table(pl.from_pandas(column.cat.categories.to_series()).to_frame())
+        levels = Table(series_from_pandas(column.cat.categories.to_series()).to_frame())
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
         return levels.levels(0, slice(None)).gather(codes)
     try:
-        return pl.from_pandas(column)
+        return series_from_pandas(column)
     except (TypeError, ValueError) as error:
         raise InputError(f"Column {column.name!r} mixes types: {error}") from error
 

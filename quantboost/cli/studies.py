@@ -66,7 +66,8 @@ def show_results(results: Results) -> None:
         show_table("Trading, before and after costs", table.columns, table.rows())
     for model in results.forecast:
         say(
-            f"{model}. Predicts: {does_it_predict(results, model).text}. Earns after costs: {does_it_earn(results, model).text}."
+            f"{model}. Predicts: {does_it_predict(results, model).text}. Earns after costs: "
+            f"{does_it_earn(results, model).text}."
         )
     audit, run = did_the_audit_pass(results), results.summary["run"]
     say(f"Audit passed: {audit.text}. {audit.detail}")
@@ -74,7 +75,8 @@ def show_results(results: Results) -> None:
         for gap in check["unchecked"][:3]:
             say(f"  {gap}")
     say(
-        f"Fits: {run['fitted']} new, {run['reused']} reused. Report: {results.folder / 'report.html'}"
+        f"Fits: {run['fitted']} new, {run['reused']} reused. Report: "
+        f"{results.folder / 'report.html'}"
     )
 
 

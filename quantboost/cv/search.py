@@ -45,7 +45,8 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     `cv` is a splitter, or a number of purged folds with this `horizon` and `embargo`. `scoring` is
     "squared_error", "absolute_error", "log_loss", or a function (y, forecast) -> each row's loss.
-    For our boosters the number of rounds is chosen with the rest, from one fit per fold and setting.
+    For our boosters the number of rounds is chosen with the rest, from one fit per fold and
+    setting.
 
     `one_standard_error` takes the simplest setting whose loss exceeds the best by no more than the
     standard error of that difference, clustered by date. Simplest means lowest in
@@ -173,7 +174,7 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
             else self.cv
         )
         if not hasattr(splitter, "split"):
-            splits = list(splitter)
+            splits: Any = list(splitter)
             check_fit_count(len(settings), len(splits), self.max_fits)
         else:
             groups = problem.spans if isinstance(splitter, PurgedSplitter) else problem.spans.start

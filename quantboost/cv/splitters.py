@@ -294,7 +294,7 @@ class CombinatorialPurgedKFold(PurgedSplitter):
     def _date_masks(self, spans: Spans) -> Iterator[DateMasks]:
         blocks = np.array(_equal_blocks(spans, self.n_splits))
         for choice in self._choices():
-            test = blocks[list(choice)].any(axis=0)
+            test = np.asarray(blocks[list(choice)].any(axis=0))
             yield test, ~test
 
     def paths(self) -> np.ndarray:

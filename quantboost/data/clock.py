@@ -61,7 +61,8 @@ def later(times: pl.Series, duration: Duration, setting: str) -> pl.Series:
     if not isinstance(duration, str):
         if duration < 0 or (duration and kind_of(times) != "numbers"):
             raise InputError(
-                f"{setting} is {duration}. Give dates a duration with its unit, such as '1d'; none may be negative."
+                f"{setting} is {duration}. Give dates a duration with its unit, such as '1d'; "
+                "none may be negative."
             )
         return times + duration if duration else times
     check_duration(duration, setting)

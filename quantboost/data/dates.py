@@ -36,7 +36,10 @@ _EXCEL_DAYS_TO_1970 = 25_569
 
 def looks_like_dates(text: pl.Series) -> bool:
     sample = text.drop_nulls().head(200)
-    pattern = r"^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4})\b|^\d{4}-\d\d-\d\dT"
+    pattern = (
+        r"^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4})\b|"
+        r"^\d{4}-\d\d-\d\dT"
+    )
     return 2 * sample.str.contains(pattern).sum() > len(sample)
 
 
@@ -58,9 +61,10 @@ def parse_times(column: pl.Series, date_format: str | None = None) -> pl.Series:
     if parsed.has_nulls():
         value = distinct.filter(parsed.is_null())[0]
         raise InputError(
-            f"In column {column.name!r}, {value!r} (data row {(column == value).arg_true()[0] + 1:,}) "
-            f"is not a date like {date_format or 'the others'}. Correct or remove that row, "
-            "or set date_format, such as '%d/%m/%Y'."
+            f"In column {column.name!r}, {value!r} (data row "
+            f"{(column == value).arg_true()[0] + 1:,}) is not a date like "
+            f"{date_format or 'the others'}. Correct or remove that row, or set date_format, "
+            "such as '%d/%m/%Y'."
         )
     return column.replace_strict(distinct, drop_midnight(parsed), default=None)
 
@@ -120,14 +124,15 @@ def _days(text: pl.Series, original: pl.Series) -> pl.Series:
     readings = [_period_ends(text, pattern) for pattern in _PERIODS]
     for pattern, formats in _DAY_FORMATS.items():
         if (matches := text.str.contains(pattern)).any():
-            only = text.set(~matches.fill_null(False), None)  # type: ignore[arg-type]
+            only = text.set(~matches.fill_null(False), None)
             readings += [only.str.to_date(each, strict=False) for each in formats]
     readings.sort(key=pl.Series.null_count)
     best, second = readings[:2]
     if not second.has_nulls() and not best.equals(second):
         raise InputError(
             f"In column {text.name!r}, nothing tells the day from the month or year in "
-            f"{original.filter(best != second)[0]!r}. Set date_format, such as '%d/%m/%Y' or '%m/%d/%Y'."
+            f"{original.filter(best != second)[0]!r}. Set date_format, such as '%d/%m/%Y' or "
+            "'%m/%d/%Y'."
         )
     counts = text.cast(pl.Int64, strict=False)
     if 2 * best.count() <= len(best) or (

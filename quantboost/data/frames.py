@@ -1,6 +1,6 @@
 """The border between users' frames and polars."""
 
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -29,6 +29,10 @@ def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
         f"{what} must be a polars or pandas frame, a dict of columns or a NumPy record array, "
         f"not {type(frame).__name__}."
     )
+
+
+def series_from_pandas(series: Any) -> pl.Series:
+    return cast(pl.Series, pl.from_pandas(series))
 
 
 def like(result: pl.DataFrame, original: Any, keep_index: bool = False) -> Any:

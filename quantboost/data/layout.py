@@ -128,7 +128,8 @@ def _name_columns(
         if name is None and number:
             raise InputError(
                 f"The row {_shown(body.filter(column.is_not_null()).row(0))} has a value in column "
-                f"{number + 1}, which has no name. Name the column, or quote values that hold the separator."
+                f"{number + 1}, which has no name. Name the column, or quote values that hold "
+                "the separator."
             )
         label = f"{name}\n{entities[number]}" if entities and number else name or ""
         if label in columns:

@@ -14,6 +14,7 @@ from quantboost.data.frames import (
     require_columns,
     require_complete,
     require_unique,
+    series_from_pandas,
     to_polars,
 )
 from quantboost.errors import InputError
@@ -24,7 +25,8 @@ MAX_CELLS = 400_000_000
 def empty_matrix(n_dates: int, n_assets: int) -> np.ndarray:
     if n_dates * n_assets > MAX_CELLS:
         raise InputError(
-            f"{n_dates:,} dates by {n_assets:,} assets is too many; the limit is {MAX_CELLS:,} cells."
+            f"{n_dates:,} dates by {n_assets:,} assets is too many; the limit is {MAX_CELLS:,} "
+            "cells."
         )
     return np.full((n_dates, n_assets), np.nan)
 
@@ -50,7 +52,9 @@ class Matrix:
                 if hasattr(table.index, "to_timestamp")
                 else table.index
             )
-            return cls._wide(pl.from_pandas(index.to_series()), list(table.columns), table, what)
+            return cls._wide(
+                series_from_pandas(index.to_series()), list(table.columns), table, what
+            )
         frame = to_polars(table, what)
         require_columns(frame, ["time"], what)
         if "entity" not in frame:
@@ -101,7 +105,8 @@ class Matrix:
     def require_same_times(self, calendar: pl.Series) -> None:
         if calendar.dtype != self.calendar.dtype:
             raise InputError(
-                f"One table's times are {calendar.dtype} and another's {self.calendar.dtype}. Use one kind."
+                f"One table's times are {calendar.dtype} and another's {self.calendar.dtype}. "
+                "Use one kind."
             )
 
     def on(self, calendar: pl.Series, assets: list[str]) -> np.ndarray:
@@ -114,11 +119,10 @@ class Matrix:
             {name: k for k, name in enumerate(assets)},
         )
         shared = self.calendar.is_in(calendar.implode()).to_numpy()
-        columns = [k for k, name in enumerate(self.assets) if name in column_of]
+        columns = np.flatnonzero([name in column_of for name in self.assets])
+        places = np.array([column_of[self.assets[k]] for k in columns], np.intp)
         rows = calendar.search_sorted(self.calendar.filter(shared)).to_numpy()
-        result[np.ix_(rows, [column_of[self.assets[k]] for k in columns])] = self.values[
-            np.ix_(shared, columns)
-        ]
+        result[np.ix_(rows, places)] = self.values[np.ix_(shared, columns)]
         return result
 
     def to_long(self, value: str) -> pl.DataFrame:

@@ -39,7 +39,10 @@ class MarketColumns(Spec):
     volume_unit: Literal["shares", "money"] = "shares"
     delisting_return: float | str | None = Field(
         None,
-        description="A column that is filled on an asset's last row, or one simple return for all whose data ends.",
+        description=(
+            "A column that is filled on an asset's last row, or one simple return for all whose "
+            "data ends."
+        ),
     )
 
     @model_validator(mode="after")
@@ -219,8 +222,8 @@ def _fill_dates(source: pl.DataFrame, calendar: pl.Series, extra: int) -> pl.Dat
     )
     if lengths.sum() > MAX_PANEL_ROWS:
         raise InputError(
-            f"{len(first):,} entities on {len(calendar):,} distinct times make {lengths.sum():,} rows; "
-            f"the limit is {MAX_PANEL_ROWS:,}. Round the times to a common calendar."
+            f"{len(first):,} entities on {len(calendar):,} distinct times make {lengths.sum():,} "
+            f"rows; the limit is {MAX_PANEL_ROWS:,}. Round the times to a common calendar."
         )
     shift = np.cumsum(lengths) - lengths - first
     dates = np.arange(lengths.sum()) - np.repeat(shift, lengths)
@@ -243,7 +246,8 @@ def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
     unknown = set(actions.columns) - {*KEYS, "split", "dividend", "price", "note"}
     if unknown or actions["time"].dtype != frame["time"].dtype:
         raise InputError(
-            f"The table of actions takes split, dividend, price and note, on the data's dates; it has {actions.columns}."
+            "The table of actions takes split, dividend, price and note, on the data's dates; "
+            f"it has {actions.columns}."
         )
     require_unique(actions, KEYS, "The table of actions")
     actions = actions.drop("note", strict=False).with_columns(
@@ -257,7 +261,8 @@ def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
     inside = actions.join(lives, "entity").filter(pl.col("time").is_between("first", "last"))
     if len(stray := inside.join(frame, KEYS, "anti")):
         raise InputError(
-            f"The action for {describe_row(stray.select(KEYS).row(0, named=True))} is not on a date of the data. Move it to its ex-date."
+            f"The action for {describe_row(stray.select(KEYS).row(0, named=True))} is not on a "
+            "date of the data. Move it to its ex-date."
         )
     return frame.update(actions, on=KEYS, maintain_order="left")
 

@@ -34,11 +34,13 @@ def synthetic_market(
 
     `value` and `quality` drift slowly. A nonlinear function of the two sets the next day's expected
     return, and `strength` is its correlation with an asset's own return; 0 plants nothing. There is
-    a common factor. A quarter of the assets list late, and a fifth delist, losing nothing on average.
+    a common factor. A quarter of the assets list late, and a fifth delist, losing nothing on
+    average.
     """
     if not 0 <= strength < 1 or n_assets < 1 or n_dates < 10 or n_assets * n_dates > 10**8:
         raise InputError(
-            "A synthetic market needs 0 <= strength < 1, an asset, 10 dates, and at most 100 million rows."
+            "A synthetic market needs 0 <= strength < 1, an asset, 10 dates, and at most 100 "
+            "million rows."
         )
     rng, shape = np.random.default_rng(seed), (n_dates, n_assets)
     traits = rng.standard_normal((n_dates, 2, n_assets))
@@ -74,7 +76,7 @@ def synthetic_market(
     return pl.DataFrame(
         {
             "entity": pl.Series([f"S{number:03}" for number in range(n_assets)]).gather(entity),
-            "time": np.busday_offset("2015-01-02", date_of),
+            "time": np.busday_offset(np.datetime64("2015-01-02"), date_of),
             **{name: values[date_of, entity] for name, values in columns.items()},
         },
         nan_to_null=True,

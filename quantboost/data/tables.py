@@ -125,7 +125,8 @@ def _read_folder(folder: Path, options: ReadOptions) -> Reading:
         for column, dtype in frames[-1].schema.items():
             if frames[0].schema.get(column, dtype) != dtype:
                 raise InputError(
-                    f"{path}: column {column!r} holds {dtype}, but {frames[0].schema[column]} in {paths[0].name}."
+                    f"{path}: column {column!r} holds {dtype}, but {frames[0].schema[column]} in "
+                    f"{paths[0].name}."
                 )
     return Reading(pl.concat(frames, how="diagonal_relaxed"), notes[:5], unread)
 
@@ -200,11 +201,11 @@ def _type_values(
     typed, numeric = [], []
     for column in body.drop(text):
         if looks_like_dates(column) or name_key(column.name) == "known_at":
-            column = column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None)  # type: ignore[arg-type]
+            column = column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None)
             typed.append(parse_times(column, options.date_format))
         elif (candidate := NumberColumn(column, options.missing)).is_numeric:
             numeric.append(candidate)
-    possible = [
+    possible: list[set[str]] = [
         {options.decimal} if options.decimal else column.possible_decimals() for column in numeric
     ]
     # A column that cannot tell follows those that can.

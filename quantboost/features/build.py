@@ -126,7 +126,9 @@ def build_labels(
     universe: Any = None,
     **market: Any,
 ) -> Any:
-    """Labels for a `LabelStore`, declared as in a study file. Rows without a complete one are left out."""
+    """Labels for a `LabelStore`, declared as in a study file. Rows without a complete one are left
+    out.
+    """
     if lag < 0:
         raise InputError(f"lag cannot be negative, as {lag} is.")
     return like(

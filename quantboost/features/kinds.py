@@ -169,7 +169,8 @@ class Column(Feature):
     def _declares_its_timing(self) -> Self:
         if (self.delay is None) == (self.known_at is None):
             raise ValueError(
-                "say when the column is known, with `delay` (0 for on its own date) or `known_at`, but not both."
+                "say when the column is known, with `delay` (0 for on its own date) or "
+                "`known_at`, but not both."
             )
         if self.categorical and (
             self.window > 1

@@ -37,7 +37,8 @@ class Label(Spec):
             )
         if (self.kind == "column") != (self.start is not None):
             raise ValueError(
-                "the kind column, and only that, needs `start`: 0 if a value's span begins at its row's date, -1 if a date before."
+                "the kind column, and only that, needs `start`: 0 if a value's span begins at "
+                "its row's date, -1 if a date before."
             )
         return self
 

@@ -43,7 +43,8 @@ def _forecast_figures(results: Results) -> Iterator[Exhibit]:
     yield Exhibit(
         "forecast",
         "Labels by forecast",
-        "The mean label in each fifth of a date's forecasts, less that date's mean. Skill slopes upwards.",
+        "The mean label in each fifth of a date's forecasts, less that date's mean. Skill "
+        "slopes upwards.",
         plot_bars(
             ["lowest", "2", "3", "4", "highest"],
             _in_colours(results, fifths),

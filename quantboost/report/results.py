@@ -41,7 +41,8 @@ class Results:
             ) from error
         if is_newer:
             raise InputError(
-                f"{folder} has results format {self.summary['format']}. Upgrade quantboost to read it."
+                f"{folder} has results format {self.summary['format']}. Upgrade quantboost to "
+                "read it."
             )
         self.forecast, self.trading, self.audit = (
             self.summary[key] for key in ("forecast", "trading", "audit")

@@ -64,7 +64,10 @@ def does_it_earn(results: Results, model: str) -> Answer:
             "The study has no strategy." if result is None else "It never takes a position.",
         )
     net = result["net"]
-    detail = f"Net {number(net['annual_return'], '.1%')} a year, Sharpe {number(net['sharpe'])} (gross {number(result['gross']['sharpe'])})."
+    detail = (
+        f"Net {number(net['annual_return'], '.1%')} a year, Sharpe {number(net['sharpe'])} "
+        f"(gross {number(result['gross']['sharpe'])})."
+    )
     if result["earns"] and net["annual_return"] > 0:
         return Answer("good", "Yes", detail)
     if result["ruined"] or (net["sharpe"] or 0) <= 0 or net["annual_return"] <= 0:
@@ -80,7 +83,8 @@ def did_the_audit_pass(results: Results) -> Answer:
     return Answer(
         "neutral",
         "Inconclusive",
-        f"{len(checks) - len(open_checks)} of {len(checks)} checks passed. Open: {', '.join(open_checks)}.",
+        f"{len(checks) - len(open_checks)} of {len(checks)} checks passed. Open: "
+        f"{', '.join(open_checks)}.",
     )
 
 

@@ -77,7 +77,9 @@ class FeatureStore(Store):
         max_age: Duration | None = None,
         version: int | None = None,
     ) -> Any:
-        """The last n periods as known at each request: `column`_0 is the latest, then `column`_1, ..."""
+        """The last n periods as known at each request: `column`_0 is the latest, then `column`_1,
+        ...
+        """
         asked = to_polars(requests, "The requests")
         periods = self.match(asked, name, max_age, version, n).read(column)
         return _attach(
@@ -96,7 +98,8 @@ class FeatureStore(Store):
     ) -> Any:
         """The sum or mean of the last n periods, or the growth over n, all as known at the time.
 
-        The result is missing if one of those periods is, also where monthly or longer periods skip one.
+        The result is missing if one of those periods is, also where monthly or longer periods skip
+        one.
         """
         asked = to_polars(requests, "The requests")
         match = self.match(asked, name, max_age, version, n + (how == "growth"))

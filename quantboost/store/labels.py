@@ -19,12 +19,15 @@ class LabelStore(Store):
     _time_columns = ("time", "end", "known_at")
 
     def write(self, name: str, frame: Any, delay: Duration | None = None) -> int:
-        """Add rows, and return the table's version. Without `known_at`, give its `delay` after `end`."""
+        """Add rows, and return the table's version. Without `known_at`, give its `delay` after
+        `end`.
+        """
         rows = to_polars(frame)
         require_columns(rows, ["time", "end"], f"The frame for {name!r}")
         if ("known_at" in rows) == (delay is not None):
             raise InputError(
-                f"Say when the labels of {name!r} became known, with a known_at column or with delay (0 for at once), but not both."
+                f"Say when the labels of {name!r} became known, with a known_at column or with "
+                "delay (0 for at once), but not both."
             )
         if delay is not None:
             rows = rows.with_columns(

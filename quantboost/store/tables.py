@@ -59,7 +59,8 @@ class Store:
         about = json.loads(table.metadata().description or "{}")
         if about.get("kind") != self._kind or about["format"] > FORMAT:
             raise InputError(
-                f"{self._folder(name)} is not a table of {self._kind} in format {FORMAT} or older: {about}."
+                f"{self._folder(name)} is not a table of {self._kind} in format {FORMAT} or "
+                f"older: {about}."
             )
         if version is not None and version != table.version():
             if not 0 <= version < table.version():
@@ -100,7 +101,8 @@ class Store:
             return column.cast(pl.String)
         if column.dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any():
             raise InputError(
-                f"Column {column.name!r} holds whole numbers too large to keep exactly. Make it text."
+                f"Column {column.name!r} holds whole numbers too large to keep exactly. Make it "
+                "text."
             )
         if column.dtype.is_numeric() or column.dtype == pl.Null:
             narrow = column.dtype == pl.Float32 and stored != pl.Float64
@@ -129,9 +131,9 @@ class Store:
         # Delta keeps microseconds. Rounding up never makes a value known too early.
         ticks = (
             -(-times.dt.epoch("ns") // 1000)
-            if times.dtype.time_unit == "ns"
+            if getattr(times.dtype, "time_unit", "") == "ns"
             else times.dt.epoch("us")
-        )  # type: ignore[attr-defined]
+        )
         return ticks.cast(pl.Datetime("us", "UTC" if kind == "zoned times" else None))
 
     def _append(self, name: str, rows: pl.DataFrame) -> int:
@@ -158,8 +160,9 @@ class Store:
 
 def _conflict(row: pl.DataFrame, keys: Sequence[str], name: str) -> InputError:
     return InputError(
-        f"Table {name!r} would hold two different values for {describe_row(row.select(keys).row(0, named=True))}. "
-        "Nothing was written. A revision needs a later known_at."
+        f"Table {name!r} would hold two different values for "
+        f"{describe_row(row.select(keys).row(0, named=True))}. Nothing was written. A revision "
+        "needs a later known_at."
     )
 
 
@@ -183,7 +186,8 @@ def _unseen(rows: pl.DataFrame, stored: pl.LazyFrame, keys: list[str], name: str
     schema = stored.collect_schema()
     if dict(schema) != dict(rows.schema):
         raise InputError(
-            f"Table {name!r} has the columns {dict(schema)}, but these rows have {dict(rows.schema)}. Match them, or write to a new table."
+            f"Table {name!r} has the columns {dict(schema)}, but these rows have "
+            f"{dict(rows.schema)}. Match them, or write to a new table."
         )
     rows = rows.select(list(schema))
     shared = stored.filter(

@@ -45,7 +45,8 @@ def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult
     data, sampled = _some_entities(
         inputs.data, len(study.features), _THOROUGH_CELLS if thorough or has_code else _QUICK_CELLS
     )
-    # The rows are cut by their dates. Features that declare a known_at are checked against it apart.
+    # The rows are cut by their dates. Features that declare a known_at are checked against it
+    # apart.
     data = data.rename({"known_at": "·known_at"}, strict=False)
     labels = [
         name
@@ -93,7 +94,8 @@ def check_universe(panel: Panel, replay: AuditResult, survivors_only: bool) -> A
         result.fail("Which rows are forecast depends on later data.")
     if survivors_only:
         result.unchecked.append(
-            "No asset ever leaves the data, so its assets were chosen with hindsight: it holds survivors only."
+            "No asset ever leaves the data, so its assets were chosen with hindsight: it holds "
+            "survivors only."
         )
     result.notes.append(
         f"{panel.frame[MEMBER].sum():,} of {len(panel.source):,} rows are in the universe."

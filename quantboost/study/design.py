@@ -77,8 +77,9 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
         or labels["time"].max() < calendar[tested.arg_true()[0]]
     ):
         raise InputError(
-            f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The data runs from "
-            f"{calendar[0]} to {calendar[-1]}, and a label needs {reach} more date(s). Choose an earlier date, or a shorter horizon."
+            f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The "
+            f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs {reach} more "
+            "date(s). Choose an earlier date, or a shorter horizon."
         )
     starts = period_starts(calendar, plan.refit_every, tested.arg_true()[0]).tolist()
     oldest = [
@@ -89,9 +90,10 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
     for window in windows:
         if not ((labelled >= window.oldest) & (labelled + reach <= window.refit)).any():
             raise InputError(
-                f"walk_forward.first_test: no rows are left to train on at the refit of {calendar[window.refit]}. Its window "
-                f"has {window.refit - window.oldest:,} dates, and a label is known {reach} date(s) after its decision. "
-                "Choose a later first_test, a longer window or a shorter horizon."
+                "walk_forward.first_test: no rows are left to train on at the refit of "
+                f"{calendar[window.refit]}. Its window has {window.refit - window.oldest:,} "
+                f"dates, and a label is known {reach} date(s) after its decision. Choose a later "
+                "first_test, a longer window or a shorter horizon."
             )
     return windows
 
@@ -111,7 +113,7 @@ def write_tables(folder: Path, features: pl.DataFrame, labels: pl.DataFrame) -> 
     ):
         name = f"{kind}-{content_hash(rows)}"
         if name not in store.tables():  # each delay has been applied, so a row is known at its time
-            store.write(name, rows if "known_at" in rows else rows.with_columns(known_at="time"))  # type: ignore[attr-defined]
+            store.write(name, rows if "known_at" in rows else rows.with_columns(known_at="time"))
         tables[kind] = {"table": name, "version": store.version(name)}
     return tables
 

@@ -65,14 +65,16 @@ def connect(address: str | None) -> Iterator[Any]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, or check the address."
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "or check the address."
         ) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
         except TimeoutError as error:
             raise InputError(
-                f"The scheduler at {address} has no workers. Start one with `dask worker {address}`."
+                f"The scheduler at {address} has no workers. Start one with `dask worker "
+                f"{address}`."
             ) from error
         yield client
 
@@ -80,7 +82,8 @@ def connect(address: str | None) -> Iterator[Any]:
 def _fit_on_worker(task: Task, design: Design, digest: str) -> Fit:
     if code_digest() != digest:
         raise InputError(
-            "A Dask worker has other versions of quantboost or its libraries. Install the same on all machines."
+            "A Dask worker has other versions of quantboost or its libraries. Install the same "
+            "on all machines."
         )
     threadpool_limits(1)  # never undone, since the worker's other threads are fitting too
     return fit_task(task, design, 1)
@@ -104,5 +107,6 @@ def run_on_dask(
             yield futures[future], future.result()
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise InputError(
-                f"The Dask workers were lost ({error}). Restart them and run again: finished refits are kept."
+                f"The Dask workers were lost ({error}). Restart them and run again: finished "
+                "refits are kept."
             ) from error

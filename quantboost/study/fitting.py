@@ -100,7 +100,7 @@ def task_key(task: Task, design: Design, row_hashes: np.ndarray) -> str:
     digest = hashlib.sha256(
         f"{code_digest()} {learner_digest(task.learner)} {design.names}".encode()
     )
-    digest.update(np.ascontiguousarray(row_hashes[task.rows]))
+    digest.update(row_hashes[task.rows].tobytes())
     return digest.hexdigest()[:32]
 
 
@@ -116,7 +116,8 @@ def fit_task(task: Task, design: Design, n_jobs: int) -> Fit:
         None,
         Spans(np.arange(design.n_dates), start, known),
     )
-    trials, splits = [], []
+    trials: list[dict[str, Any]] = []
+    splits = []
     try:
         if learner.is_tuned:
             order = {name: list(map(repr, values)) for name, values in learner.grid.items()}

@@ -84,6 +84,7 @@ def audit_with_noise(
     result = audit_future(rerun, cut)
     if any("store" in record for record in session.timing.values()):
         result.notes.append(
-            "Tables of a feature store were not altered; their values were checked against known_at."
+            "Tables of a feature store were not altered; their values were checked against "
+            "known_at."
         )
     return result

@@ -22,10 +22,8 @@ def judge_trials(
     }
     trials |= dict(current.values())
     trials = {
-        key: trial
-        for key, trial in sorted(trials.items())
-        if trial["excess"].n_unique() > 1 and (trial["excess"].std() or 0) > 1e-12
-    }  # type: ignore[operator]
+        key: trials[key] for key in sorted(trials) if trials[key]["excess"].to_numpy().std() > 1e-12
+    }
     sharpes = [period_sharpe(trial["excess"].to_numpy()) for trial in trials.values()]
     results = {}
     for name, (_, own) in current.items():

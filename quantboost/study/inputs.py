@@ -76,7 +76,9 @@ def load_inputs(study: Study, folder: Path, data_folder: Path | None, unseal: bo
             parse_times(spells[column], study.universe.date_format).alias(name)
             for name, column in columns.items()
         )
-    return Inputs(data, study.actions and load(study.actions, "actions"), spells, notes, folder)
+    return Inputs(
+        data, load(study.actions, "actions") if study.actions else None, spells, notes, folder
+    )
 
 
 def _locate(source: Source, section: str, folder: Path, data_folder: Path | None) -> Path:

@@ -26,7 +26,8 @@ def predict_latest(
     for section in ("features", "label"):
         if _without_code(current[section]) != _without_code(results.summary["study"][section]):
             raise InputError(
-                f"[{section}] has changed since the models in {results.folder} were fitted. Run the study again."
+                f"[{section}] has changed since the models in {results.folder} were fitted. Run "
+                "the study again."
             )
     panel = inputs.panel(spec)
     features, newest = study_features(spec, panel, inputs)[0], panel.calendar[-1]

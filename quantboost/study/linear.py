@@ -99,7 +99,8 @@ class Linear(BaseEstimator):
                 f"{path} comes from quantboost {record['library_version']}. Upgrade to read it."
             )
         model = cls(**record["settings"])
-        vars(model).update(record["fitted"])
+        for name, value in record["fitted"].items():
+            setattr(model, name, value)
         return model
 
     def __sklearn_tags__(self) -> Any:

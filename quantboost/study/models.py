@@ -94,7 +94,8 @@ def _make_learner(study: Study, model: Model) -> Learner:
         )
     if is_classifier(estimator) != classify:
         raise InputError(
-            "a classifier goes with a label whose transform is 'sign', and a regressor with any other."
+            "a classifier goes with a label whose transform is 'sign', and a regressor with any "
+            "other."
         )
     known = [
         name
@@ -167,7 +168,7 @@ def explain(model: Any, design: Design) -> dict[str, Any] | None:
     effects = {}
     for name in leading:
         other = next((each for each in leading if each != name), None)
-        effect = model.partial_effect(name, by=other)  # type: ignore[attr-defined]
+        effect = model.partial_effect(name, by=other)
         effects[name] = effect.select("curve", "value", "forecast").to_dict(as_series=False)
     return {"importance": dict(zip(design.names, shares.tolist(), strict=True)), "effects": effects}
 

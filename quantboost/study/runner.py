@@ -154,7 +154,8 @@ def _stop_on_failure(audits: list[AuditResult]) -> None:
     if failed:
         only_screened = all(audit.check == "timing screen" for audit in failed)
         remedy = (
-            f"\nDelay those features, or accept them with `accept = {failed[0].flagged}` under [audit]."
+            f"\nDelay those features, or accept them with `accept = {failed[0].flagged}` under "
+            "[audit]."
             if only_screened
             else ""
         )
@@ -171,7 +172,8 @@ def _locked(out: Path, progress: Progress) -> Iterator[None]:
         taken := [name for name in _PUBLISHED if (out / name).exists()]
     ):
         raise InputError(
-            f"{out} holds {taken[0]}, which no study wrote and a run would replace. Choose another folder."
+            f"{out} holds {taken[0]}, which no study wrote and a run would replace. Choose "
+            "another folder."
         )
     lock = FileLock(out / ".lock")
     try:

@@ -139,7 +139,7 @@ class Study(Spec):
     models: dict[str, Annotated[Model, BeforeValidator(_as_model)]] = Field(min_length=1)
     strategy: Strategy | None = None
     costs: CostPlan | None = None
-    audit: AuditPlan = AuditPlan()
+    audit: AuditPlan = AuditPlan(accept=[])
     paths: Paths | None = Field(None, description="Also refit over combinatorial backtest paths.")
 
     @model_validator(mode="after")
@@ -153,14 +153,16 @@ class Study(Spec):
         for name in self.audit.accept:
             if name not in self.features:
                 raise ValueError(
-                    f"audit.accept names {name!r}, which is no feature. {suggest(name, self.features)}"
+                    f"audit.accept names {name!r}, which is no feature. "
+                    f"{suggest(name, self.features)}"
                 )
         for section, names in (("models", self.models), ("features", self.features)):
             if len({name.casefold() for name in names}) < len(names) or not all(
                 0 < len(name) <= 60 for name in names
             ):
                 raise ValueError(
-                    f"the names of {section} must have 1 to 60 characters, and differ in more than letter case."
+                    f"the names of {section} must have 1 to 60 characters, and differ in more "
+                    "than letter case."
                 )
         return self
 

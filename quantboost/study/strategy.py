@@ -55,7 +55,8 @@ class Desk:
         costs = Costs(**{**plan.model_dump(), **({} if spread is None else {"half_spread_bps": 0})})
         if costs.needs_volume and TURNOVER not in frame:
             raise InputError(
-                "costs: impact and max_participation need `volume` in [data]. Add it, or leave them out."
+                "costs: impact and max_participation need `volume` in [data]. Add it, or leave "
+                "them out."
             )
         exits = dict(frame.group_by("entity").agg(pl.col(EXIT).last()).iter_rows())
         returns = Matrix(calendar, assets.to_list(), matrix(panel.frame[RETURN]))
@@ -79,7 +80,8 @@ class Desk:
         ended, notes = int((market.last < len(calendar) - 1).sum()), []
         if ended and isinstance(study.data.delisting_return, float):
             notes.append(
-                f"Hindsight: {ended:,} delisting(s) were inferred from the data ending, and given a return of {study.data.delisting_return:.0%}."
+                f"Hindsight: {ended:,} delisting(s) were inferred from the data ending, and "
+                f"given a return of {study.data.delisting_return:.0%}."
             )
         return cls(strategy, costs, calendar, offset, assets, market, groups, benchmark, notes)
 

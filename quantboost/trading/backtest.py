@@ -154,7 +154,8 @@ def backtest(
         )
     ):
         raise InputError(
-            f"There are weights for {strays[0]}, which is not a date of the returns. Move them to one, or drop them."
+            f"There are weights for {strays[0]}, which is not a date of the returns. Move them "
+            "to one, or drop them."
         )
 
     def aligned(table: Any, name: str) -> np.ndarray | None:
@@ -204,7 +205,8 @@ def make_terms(costs: Costs, lag: int, capital: float, cash_rate: float, band: f
         or not math.isfinite(cash_rate)
     ):
         raise InputError(
-            "lag must be a whole number of at least 0, capital above 0, band from 0 to 1, and cash_rate finite."
+            "lag must be a whole number of at least 0, capital above 0, band from 0 to 1, and "
+            "cash_rate finite."
         )
     participation = math.inf if costs.max_participation is None else costs.max_participation
     rates = (

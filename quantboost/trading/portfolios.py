@@ -186,9 +186,8 @@ def portfolio_weights(
     if history:  # the window of past returns reaches back before the first score
         history.require_same_times(calendar)
         calendar = pl.concat([history.calendar, calendar]).unique().sort()
-    values, past, codes = (
-        each and each.on(calendar, matrix.assets) for each in (matrix, history, groups)
-    )
+    values = matrix.on(calendar, matrix.assets)
+    past, codes = (each.on(calendar, matrix.assets) if each else None for each in (history, groups))
     dates = calendar.search_sorted(matrix.calendar).to_numpy()[
         portfolio.schedule(matrix.calendar, matrix.values)
     ]

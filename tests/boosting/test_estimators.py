@@ -219,11 +219,11 @@ def test_probabilities_are_close_to_the_truth(kind):
 @each_regressor
 def test_bad_input_names_its_cause(kind):
     frame, y, _ = mixed_frame(100)
-    with pytest.raises(qb.InputError, match="'x' is infinite .* row 3"):
+    with pytest.raises(qb.InputError, match=r"'x' is infinite .* row 3"):
         kind().fit(frame.with_columns(x=frame["x"].clone().scatter(3, np.inf)), y)
     with pytest.raises(qb.InputError, match="Column 1 is infinite"):
         kind().fit(np.array([[0, 1], [1, -np.inf]]), [0, 1])
-    with pytest.raises(qb.InputError, match="target y is missing .* row 99"):
+    with pytest.raises(qb.InputError, match=r"target y is missing .* row 99"):
         kind().fit(frame, np.append(y[1:], np.nan))
     with pytest.raises(qb.InputError, match="dates belong in `times`"):
         kind().fit(frame.with_columns(day=pl.date(2020, 1, 1)), y)
