@@ -22,17 +22,18 @@ class Spec(BaseModel):
 
 
 def _explain(root: type[Spec], settings: Any, problem: Any) -> str:
-    path, level = [], settings
-    for number, key in enumerate(problem["loc"], start=1):
-        # pydantic's path also names the branches of unions, which the user never wrote.
-        is_missing = problem["type"] == "missing" and number == len(problem["loc"])
-        if is_missing or (
-            isinstance(level, dict)
-            and key in level
-            and not (key == level.get("kind") and number < len(problem["loc"]))
-        ):
+    path, level, tag = [], settings, None
+    for key in problem["loc"]:
+        if key == tag:  # pydantic's path also names the branches of unions, which nobody wrote
+            tag = None
+        elif isinstance(level, dict) and (key in level or problem["type"] == "missing"):
             path.append(str(key))
-            level = None if is_missing else level[key]
+            level = level.get(key)
+            tag = (
+                level.get("kind")
+                if isinstance(level, dict) and len(path) == 2 and path[0] == "features"
+                else None
+            )
     place = ".".join(path) or "the settings"
     match problem["type"]:
         case "extra_forbidden":

@@ -26,7 +26,7 @@ def record_fit(
     splits: Sequence[Any],
     is_frozen: bool,
 ) -> dict[str, Any]:
-    """What a model was handed. `start` and `known` are each label's dates, as calendar positions."""
+    """What a model was handed. `start` and `known` are the labels' calendar positions."""
     return {
         "rows": len(y),
         "fingerprint": fingerprint(X, y),
@@ -98,7 +98,7 @@ def audit_fits(
 def audit_trades(
     trades: Mapping[str, tuple[np.ndarray, np.ndarray, np.ndarray]], lag: int
 ) -> AuditResult:
-    """By model and date: whether a decision was made, the turnover, and whether positions earned."""
+    """By model and date: whether a decision was made, the turnover, and whether it earned."""
     result = AuditResult(
         "trades after signals",
         f"Every trade of {len(trades)} model(s) was matched with a decision {lag} date(s) before.",

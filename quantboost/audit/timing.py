@@ -29,8 +29,8 @@ LEADS = tuple(range(-_REACH, _REACH + 2))  # one more, to see the last one's ech
 _SERIES = ("label", "size", "change")
 _WORDS = {"label": "the label", "size": "the label's size", "change": "the label's change"}
 _MARGIN = 0.2  # of correlation, beyond what the past and an echo explain
-# An honest predictor's change would reach this only if its R² were above about 60%.
-_OUTRIGHT = 0.55
+# An honest predictor's change would reach these only if its R² were above about 60%.
+_OUTRIGHT, _OUTRIGHT_CHANGE = 0.55, 0.4
 _SAME_AS_LABEL = 0.85
 _FALSE_ALARMS = 0.002
 _FEWEST_ROWS = 50
@@ -189,6 +189,8 @@ def _suspects(correlations: np.ndarray) -> list[tuple[int, int, float]]:
             echo = max(-signed[j - 1], -signed[j + 1], 0.0)
             if signed[j] > max(past, echo) + _MARGIN:
                 suspects.append((k, j, max(past, echo)))
+            elif kind == "change" and signed[j] > max(_OUTRIGHT_CHANGE, 0.9 * past) and j == first:
+                suspects.append((k, j, _OUTRIGHT_CHANGE - _MARGIN))
             elif (
                 signed[j] > max(_OUTRIGHT, past + _MARGIN)
                 and signed[j] > -signed[j - 1] - _MARGIN

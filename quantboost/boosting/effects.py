@@ -124,7 +124,7 @@ class Interpretable(Booster):
         )
 
     def plot_staged(self, X: Any = None, y: Any = None) -> "Figure":
-        """Draw the loss by round: on the data given, and on the validation folds if there were any."""
+        """Draw the loss by round: on the data given, and on any validation folds."""
         check_is_fitted(self, "ensemble_")
         curves = {}
         if self.validation_loss_ is not None:

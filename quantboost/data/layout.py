@@ -92,13 +92,13 @@ def find_table(grid: pl.DataFrame, time: str | None, table: int) -> Layout:
 
 
 def _split_tables(rows: pl.DataFrame, header: Row, notes: list[str]) -> list[pl.DataFrame]:
-    """A line of prose followed by the header again starts a new table; at the end it is a footer."""
+    """Prose followed by the header again starts a new table; at the end it is a footer."""
     first, *others = (pl.col(name) for name in rows.columns)
     is_header = pl.all_horizontal(
         pl.col(name).eq_missing(cell) for name, cell in zip(rows.columns, header, strict=True)
     )
     alone = pl.all_horizontal(True, *(column.is_null() for column in others))
-    prose = alone & first.str.contains(r"^[^\d].*\s|^`") & (_filled(header) > 1)
+    prose = alone & first.str.contains(r"^[^\d].*\s|^`") & (header[1] is not None)
     marks = rows.select(header=is_header, prose=prose.fill_null(False))
     marks = marks.with_columns(
         number=(pl.col("header") & pl.col("prose").shift(1, fill_value=False)).cum_sum(),

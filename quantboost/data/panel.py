@@ -240,7 +240,7 @@ def _fill_dates(source: pl.DataFrame, calendar: pl.Series, extra: int) -> pl.Dat
 
 
 def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """`split` is new shares per old one, `dividend` is per new share, `price` replaces a bad print."""
+    """`split` is new shares per old, `dividend` is per new share, `price` mends a bad print."""
     actions = actions.rename(str.lower)
     require_columns(actions, KEYS, "The table of actions")
     unknown = set(actions.columns) - {*KEYS, "split", "dividend", "price", "note"}

@@ -1,4 +1,4 @@
-"""Whether forecasts predict. Every standard error allows for shared dates and overlapping labels."""
+"""Whether forecasts predict. Standard errors allow for shared dates and overlapping labels."""
 
 import itertools
 import math

@@ -14,7 +14,7 @@ N_QUANTILES = 5
 
 
 def rank_correlations(dates: np.ndarray, forecast: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Spearman's correlation on each date: NaN with under three rows, or if one side is constant."""
+    """Spearman's correlation on each date: NaN with under three rows or a constant side."""
     missing = ~(np.isfinite(forecast) & np.isfinite(label))
     if missing.any():
         forecast, label = np.where(missing, np.nan, forecast), np.where(missing, np.nan, label)

@@ -23,7 +23,7 @@ _NAME = re.compile(r"\w[\w.-]{0,120}", re.ASCII)
 
 
 class Store:
-    """A folder of tables. `zone` is where bare dates and naive times are, if zoned ones meet them."""
+    """A folder of tables. `zone` places bare dates and naive times that meet zoned ones."""
 
     _kind: ClassVar[str]
     _time_columns: ClassVar[tuple[str, ...]]
@@ -45,6 +45,9 @@ class Store:
             )
         return self.path / name
 
+    def _uri(self, name: str) -> str:
+        return self._folder(name).resolve().as_uri()
+
     def _exists(self, name: str) -> bool:
         return any(self._folder(name).glob("_delta_log/[0-9]*.json"))
 
@@ -55,7 +58,7 @@ class Store:
             raise InputError(
                 f"The store {self.path} has no table {name!r}. {suggest(name, self.tables())}"
             )
-        table = DeltaTable(self._folder(name))
+        table = DeltaTable(self._uri(name))
         about = json.loads(table.metadata().description or "{}")
         if about.get("kind") != self._kind or about["format"] > FORMAT:
             raise InputError(
@@ -151,10 +154,10 @@ class Store:
             if not self._exists(name):
                 about = json.dumps({"kind": self._kind, "format": FORMAT})
                 write_deltalake(
-                    self._folder(name), rows, description=about, configuration=_CONFIGURATION
+                    self._uri(name), rows, description=about, configuration=_CONFIGURATION
                 )
             elif len(rows := _unseen(rows, self._scan(name, None), keys, name)):
-                write_deltalake(self._folder(name), rows, mode="append")
+                write_deltalake(self._uri(name), rows, mode="append")
             return self.version(name)
 
 

@@ -23,7 +23,7 @@ _WAIT_FOR_WORKERS_SECONDS = 20
 def run_locally(
     tasks: Mapping[str, Task], design: Design, n_jobs: int
 ) -> Iterator[tuple[str, Fit]]:
-    """Small fits of our own run side by side, one to a core. Others take turns with all the cores."""
+    """Our own small fits run side by side, one to a core. Others take turns with all cores."""
     cores = thread_count(n_jobs)
     is_small = design.X.nbytes <= _SMALL_DESIGN_BYTES and len(tasks) >= cores
     ours = {

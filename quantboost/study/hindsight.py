@@ -58,7 +58,7 @@ def audit_records(
 def audit_with_noise(
     study: Study, inputs: Inputs, session: Session, workers: Workers
 ) -> AuditResult:
-    """Rerun up to the middle of the second test block, so that a refit and its trades are covered."""
+    """Rerun to the middle of the second test block, which covers a refit and its trades."""
     windows = session.windows[:2]
     cut = session.calendar[(windows[-1].refit + windows[-1].stop - 1) // 2]
     fresh = Workers(None, workers.client, workers.n_jobs)

@@ -85,7 +85,7 @@ class Backtest:
         ]
 
     def summary(self, benchmark: Any = None) -> dict[str, Any]:
-        """Gross and net results. `benchmark` is a return per date; the default is the assets' mean."""
+        """Gross and net results. `benchmark` has a return per date; by default the assets' mean."""
         if benchmark is None:
             counts = np.maximum(np.count_nonzero(~np.isnan(self.market.returns), axis=1), 1)
             benchmark = np.nansum(self.market.returns, axis=1) / counts

@@ -15,6 +15,7 @@ DATA = DATA.with_columns(
     rare=pl.when(pl.col("index") != 77).then("value"),
     sector=pl.col("entity").str.tail(1).cast(int) % 3,
 ).drop("index")
+DATA = DATA.filter((pl.col("entity") != "S004") | (pl.col("time") < pl.date(2015, 8, 1)))
 x, rare, time = pl.col("value"), pl.col("rare"), pl.col("time")
 month, past = time.dt.truncate("1mo"), pl.col("close").pct_change().over("entity")
 target = pl.col("close").pct_change().shift(-1).over("entity")
@@ -41,16 +42,24 @@ LEAKS = {
     "interpolation": rare.interpolate().over("entity"),
     "fill with the mean": rare.fill_null(rare.mean()),
     "two-sided filter": along(lambda v: filtfilt([0.3], [1, -0.7], v, padlen=0)),
-    "fitted trend": along(lambda v: v - np.polyval(np.polyfit(range(len(v)), v, min(len(v) - 1, 1)), range(len(v)))),
+    "fitted trend": along(
+        lambda v: v - np.polyval(np.polyfit(range(len(v)), v, min(len(v) - 1, 1)), range(len(v)))
+    ),
     "a month's mean on its days": x.mean().over("entity", month),
     "a month's last close": pl.col("close").last().over("entity", month),
     "a shift across entities": x.shift(1),
     "dates until delisting": (time.max().over("entity") - time).dt.total_days(),
     "reversed running sum": x.cum_sum(reverse=True).over("entity"),
-    "target encoding": lambda d: d.with_columns(y=target).select("entity", "time", f=pl.col("y").mean().over("sector")),
-    "a filter on survival": lambda d: d.filter(time.max().over("entity") == time.max()).select("entity", "time", f=x),
+    "target encoding": lambda d: d.with_columns(y=target).select(
+        "entity", "time", f=pl.col("y").mean().over("sector")
+    ),
+    "a filter on survival": lambda d: d.filter(time.max().over("entity") == time.max()).select(
+        "entity", "time", f=x
+    ),
     "a filter on the label": lambda d: d.filter(target.abs() < 0.03).select("entity", "time", f=x),
-    "pandas: a scaler fitted first": by_pandas(lambda d: StandardScaler().fit_transform(d[["value"]])[:, 0]),
+    "pandas: a scaler fitted first": by_pandas(
+        lambda d: StandardScaler().fit_transform(d[["value"]])[:, 0]
+    ),
     "pandas: bins of the whole sample": by_pandas(lambda d: pd.qcut(d["value"], 3, labels=False)),
 }
 HONEST = {
@@ -74,20 +83,33 @@ HONEST = {
     "days to the month's end": (time.dt.month_end() - time).dt.total_days(),
     "rounding": (x + x.mean()) - x.mean(),
     "a filter on the past": lambda d: d.filter(past > 0).select("entity", "time", f=x),
-    "pandas: expanding z-score": by_pandas(lambda d: d.groupby("entity")["value"].transform(lambda v: (v - v.expanding().mean()) / v.expanding().std())),
+    "pandas: expanding z-score": by_pandas(
+        lambda d: d.groupby("entity")["value"].transform(
+            lambda v: (v - v.expanding().mean()) / v.expanding().std()
+        )
+    ),
     "pandas: same-date percentile": by_pandas(lambda d: d.groupby("time")["value"].rank(pct=True)),
 }
 
 
 def audit(feature, name="", data=DATA, **options):
-    function = feature if callable(feature) and not isinstance(feature, pl.Expr) else lambda d: d.select("entity", "time", f=feature)
-    return qb.audit_features(function, data.to_pandas() if name.startswith("pandas") else data, **options)
+    function = (
+        feature
+        if callable(feature) and not isinstance(feature, pl.Expr)
+        else lambda d: d.select("entity", "time", f=feature)
+    )
+    return qb.audit_features(
+        function, data.to_pandas() if name.startswith("pandas") else data, **options
+    )
 
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_leak_is_caught(name):
     result = audit(LEAKS[name], name)
-    assert (result.verdict, result.flagged) == ("fail", ["(rows)" if "a filter on" in name else "f"])
+    assert (result.verdict, result.flagged) == (
+        "fail",
+        ["(rows)" if "a filter on" in name else "f"],
+    )
 
 
 @pytest.mark.parametrize("name", HONEST)
@@ -96,29 +118,50 @@ def test_look_alike_passes(name):
 
 
 def test_a_restated_value_is_caught_and_its_first_print_passes():
-    prints = pl.concat([DATA.with_columns(known_at=time), DATA.with_columns(x + 1, known_at=time.dt.offset_by("30d"))])
-    assert audit(lambda d: d.group_by("entity", "time").agg(f=x.last()), data=prints).flagged == ["f"]
-    assert audit(lambda d: d.group_by("entity", "time").agg(f=x.first()), data=prints).verdict == "pass"
+    prints = pl.concat(
+        [
+            DATA.with_columns(known_at=time),
+            DATA.with_columns(x + 1, known_at=time.dt.offset_by("30d")),
+        ]
+    )
+    assert audit(lambda d: d.group_by("entity", "time").agg(f=x.last()), data=prints).flagged == [
+        "f"
+    ]
+    assert (
+        audit(lambda d: d.group_by("entity", "time").agg(f=x.first()), data=prints).verdict
+        == "pass"
+    )
 
 
 def test_evidence_names_the_place_and_the_reach():
     four = pl.DataFrame({"entity": "A", "time": [1, 2, 3, 4], "value": [1, 2, 3, 4]})
     [found] = audit(x.shift(-1), data=four).evidence
-    assert (found["column"], found["entity"], found["time"], found["reads_ahead"]) == ("f", "A", 1, 1)
+    assert (found["column"], found["entity"], found["time"], found["reads_ahead"]) == (
+        "f",
+        "A",
+        1,
+        1,
+    )
     assert audit(x.shift(-3).over("entity")).evidence[0]["reads_ahead"] == 3
     assert audit(x.shift(-1), data=four[:1]).verdict == "inconclusive"
     assert audit(x.shift(10), data=four).verdict == "inconclusive"
 
 
 def test_a_declared_label_passes_but_not_as_a_feature():
-    assert audit(lambda d: d.select("entity", "time", f=x, y=target), labels=["y"]).verdict == "pass"
-    assert audit(lambda d: d.select("entity", "time", f=target, y=target), labels=["y"]).flagged == ["f"]
+    assert (
+        audit(lambda d: d.select("entity", "time", f=x, y=target), labels=["y"]).verdict == "pass"
+    )
+    assert audit(
+        lambda d: d.select("entity", "time", f=target, y=target), labels=["y"]
+    ).flagged == ["f"]
     assert audit(pl.col("y") * 2, data=DATA.with_columns(y=target), labels=["y"]).flagged == ["f"]
 
 
 @pytest.mark.parametrize("seed", [None, 0])
 def test_randomness_is_not_called_look_ahead(seed):
-    result = audit(lambda d: d.select("entity", "time", f=np.random.default_rng(seed).random(len(d))))
+    result = audit(
+        lambda d: d.select("entity", "time", f=np.random.default_rng(seed).random(len(d)))
+    )
     assert (result.verdict, result.flagged) == ("inconclusive", [])
 
 
@@ -143,12 +186,23 @@ r = pl.col("r")
 @pytest.mark.parametrize("horizon", [1, 10])
 @pytest.mark.parametrize(
     ("leak", "delay"),
-    [(r.shift(-1), 1), (r.rolling_sum(12).shift(-1), 1), (r.rolling_sum(12).shift(-2), 2), (pl.col("y"), None)],
+    [
+        (r.shift(-1), 1),
+        (r.rolling_sum(12).shift(-1), 1),
+        (r.rolling_sum(12).shift(-2), 2),
+        (pl.col("y"), None),
+    ],
 )
 def test_the_screen_flags_leaks_and_suggests_their_delay(leak, delay, horizon):
     frame = MARKET.with_columns(y=r.rolling_sum(horizon).shift(-horizon).over("entity"))
-    honest = {"past": r.rolling_sum(12).over("entity"), "risk": r.rolling_std(5).over("entity"), "own": r}
-    frame = frame.select("entity", "time", "y", "value", "quality", leak=leak.over("entity"), **honest)
+    honest = {
+        "past": r.rolling_sum(12).over("entity"),
+        "risk": r.rolling_std(5).over("entity"),
+        "own": r,
+    }
+    frame = frame.select(
+        "entity", "time", "y", "value", "quality", leak=leak.over("entity"), **honest
+    )
     result = qb.screen_timing(frame, horizon=horizon)
     assert result.flagged == ["leak"]
     assert result.evidence[0]["suggested_delay"] == (delay or horizon)
@@ -159,9 +213,20 @@ def test_the_screen_sees_a_volatility_that_includes_its_month_but_not_honest_per
     rng = np.random.default_rng(0)
     level = lfilter([0.25], [1, -0.97], rng.standard_normal((20, 800)))
     entity, date = np.indices(level.shape).reshape(2, -1)
-    frame = pl.DataFrame({"entity": entity, "time": date, "r": (np.exp(level) * rng.standard_normal(level.shape)).ravel(), "v": np.exp(level + 0.3 * rng.standard_normal(level.shape)).ravel()})
+    frame = pl.DataFrame(
+        {
+            "entity": entity,
+            "time": date,
+            "r": (np.exp(level) * rng.standard_normal(level.shape)).ravel(),
+            "v": np.exp(level + 0.3 * rng.standard_normal(level.shape)).ravel(),
+        }
+    )
     risk = (r**2).rolling_mean(3).sqrt()
-    assert qb.screen_timing(frame.select("entity", "time", y=r, now=risk.over("entity"), before=risk.shift().over("entity"))).flagged == ["now"]
+    assert qb.screen_timing(
+        frame.select(
+            "entity", "time", y=r, now=risk.over("entity"), before=risk.shift().over("entity")
+        )
+    ).flagged == ["now"]
     means = {f"m{k}": pl.col("v").rolling_mean(k).over("entity") for k in (1, 5, 22, 66)}
     for horizon in (1, 5, 20):
         future = pl.col("v").rolling_mean(horizon).shift(-horizon).over("entity")

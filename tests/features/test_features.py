@@ -6,11 +6,18 @@ import quantboost as qb
 
 
 def one(**columns):
-    return pl.DataFrame({"entity": "A", "time": range(len(next(iter(columns.values())))), **columns}, strict=False)
+    return pl.DataFrame(
+        {"entity": "A", "time": range(len(next(iter(columns.values())))), **columns}, strict=False
+    )
 
 
 def labels(frame, label, **settings):
-    return dict(qb.build_labels(frame, label, **{"lag": 0, **settings}).filter(entity="A").select("time", "label").rows())
+    return dict(
+        qb.build_labels(frame, label, **{"lag": 0, **settings})
+        .filter(entity="A")
+        .select("time", "label")
+        .rows()
+    )
 
 
 def test_a_missing_price_makes_missing_labels():
@@ -20,13 +27,26 @@ def test_a_missing_price_makes_missing_labels():
 def test_prices_and_returns_are_declared():
     assert labels(one(r=[None, 1.5, 0.2]), {"horizon": 2}, returns="r") == pytest.approx({0: 2})
     assert labels(one(p=[0.8, 0.84]), {"horizon": 1}, price="p") == pytest.approx({0: 0.05})
-    in_logs = labels(one(r=[0, 10, 20]), {"kind": "log_return", "horizon": 2}, returns="r", return_type="log", return_unit="percent")
+    in_logs = labels(
+        one(r=[0, 10, 20]),
+        {"kind": "log_return", "horizon": 2},
+        returns="r",
+        return_type="log",
+        return_unit="percent",
+    )
     assert in_logs == pytest.approx({0: 0.3})
-    assert labels(one(r=[0.1, 0.2, 0.3]), {"horizon": 1}, returns="r", returns_ahead=True) == pytest.approx({0: 0.1, 1: 0.2})
+    assert labels(
+        one(r=[0.1, 0.2, 0.3]), {"horizon": 1}, returns="r", returns_ahead=True
+    ) == pytest.approx({0: 0.1, 1: 0.2})
 
 
 def test_label_kinds():
-    frame = pl.concat([one(p=[10.0, 20, 30, 15], v=[1, 2, 4, 8]), one(p=[1.0] * 4, v=[1, 2, 4, 8]).with_columns(entity=pl.lit("B"))])
+    frame = pl.concat(
+        [
+            one(p=[10.0, 20, 30, 15], v=[1, 2, 4, 8]),
+            one(p=[1.0] * 4, v=[1, 2, 4, 8]).with_columns(entity=pl.lit("B")),
+        ]
+    )
 
     def of(**label):
         return labels(frame, {"horizon": 1, **label}, price="p", lag=1)
@@ -49,41 +69,81 @@ def test_a_delisting_return_enters_the_label():
 
 
 def test_splits_dividends_and_corrections():
-    actions = pl.DataFrame({"entity": "A", "time": [1, 2, 3], "split": [2, None, None], "dividend": [None, 5, None], "price": [None, None, 55]})
+    actions = pl.DataFrame(
+        {
+            "entity": "A",
+            "time": [1, 2, 3],
+            "split": [2, None, None],
+            "dividend": [None, 5, None],
+            "price": [None, None, 55],
+        }
+    )
     found = labels(one(p=[100, 50, 50, 5500]), {"horizon": 1}, price="p", actions=actions)
     assert found == pytest.approx({0: 0, 1: 0.1, 2: 0.1})
 
 
 def test_built_in_features_equal_pandas_on_the_calendar():
-    market = qb.synthetic_market(8, 120, seed=2).sample(fraction=0.95, shuffle=True, seed=0).to_pandas()
-    price, volume, value = (market.pivot(index="time", columns="entity", values=name) for name in ("close", "volume", "value"))
+    market = (
+        qb.synthetic_market(8, 120, seed=2).sample(fraction=0.95, shuffle=True, seed=0).to_pandas()
+    )
+    price, volume, value = (
+        market.pivot(index="time", columns="entity", values=name)
+        for name in ("close", "volume", "value")
+    )
     returns = price / price.ffill().shift() - 1
     together = returns.mul(0).add(returns.mean(axis=1), axis=0)
     seen = value.where(price.notna())
     cases = [
-        ({"kind": "return", "window": 10, "skip": 2}, price.ffill().shift(2) / price.ffill().shift(10) - 1),
+        (
+            {"kind": "return", "window": 10, "skip": 2},
+            price.ffill().shift(2) / price.ffill().shift(10) - 1,
+        ),
         ({"kind": "volatility", "window": 10}, returns.rolling(10, 8).std()),
         ({"kind": "liquidity", "window": 10}, np.log((price * volume).rolling(10, 8).mean())),
         ({"kind": "high_distance", "window": 10}, price / price.rolling(10, 8).max() - 1),
-        ({"kind": "beta", "window": 20}, returns.rolling(20, 16).cov(together) / together.rolling(20, 16).var()),
-        ({"kind": "mean", "column": "value", "delay": 2, "window": 5}, value.shift(2).rolling(5, 4).mean()),
+        (
+            {"kind": "beta", "window": 20},
+            returns.rolling(20, 16).cov(together) / together.rolling(20, 16).var(),
+        ),
+        (
+            {"kind": "mean", "column": "value", "delay": 2, "window": 5},
+            value.shift(2).rolling(5, 4).mean(),
+        ),
         ({"zscore": True}, seen.sub(seen.mean(axis=1), axis=0).div(seen.std(axis=1), axis=0)),
         ({"rank": True}, (seen.rank(axis=1) - 0.5).div(seen.count(axis=1), axis=0) - 0.5),
-        ({"winsorize": 0.2}, seen.clip(seen.quantile(0.2, axis=1), seen.quantile(0.8, axis=1), axis=0)),
+        (
+            {"winsorize": 0.2},
+            seen.clip(seen.quantile(0.2, axis=1), seen.quantile(0.8, axis=1), axis=0),
+        ),
         ({"market_average": True}, seen.mul(0).add(seen.mean(axis=1), axis=0)),
     ]
     for feature, expected in cases:
-        feature = feature if "kind" in feature else {"kind": "column", "column": "value", "delay": 0, **feature}
+        feature = (
+            feature
+            if "kind" in feature
+            else {"kind": "column", "column": "value", "delay": 0, **feature}
+        )
         found = qb.build_features(market, {"f": feature}, price="close", volume="volume")
         found = found.pivot(index="time", columns="entity", values="f")
-        np.testing.assert_allclose(found, expected.where(price.notna()), atol=1e-9, err_msg=str(feature))
+        np.testing.assert_allclose(
+            found, expected.where(price.notna()), atol=1e-9, err_msg=str(feature)
+        )
 
 
 def test_only_members_are_ranked_and_groups_are_neutralised():
-    frame = pl.DataFrame({"entity": list("ABC") * 2, "time": [0, 0, 0, 1, 1, 1], "x": [1, 3, 9] * 2, "g": list("aab") * 2})
+    frame = pl.DataFrame(
+        {
+            "entity": list("ABC") * 2,
+            "time": [0, 0, 0, 1, 1, 1],
+            "x": [1, 3, 9] * 2,
+            "g": list("aab") * 2,
+        }
+    )
     spells = pl.DataFrame({"entity": list("ABC"), "start": 0, "end": [None, None, 1]})
     column = {"kind": "column", "column": "x", "delay": 0}
-    found = qb.build_features(frame, {"r": column | {"rank": True}, "n": column | {"neutralize": "g"}}, universe=spells)
+    found = qb.build_features(
+        frame, {"r": column | {"rank": True}, "n": column | {"neutralize": "g"}}, universe=spells
+    )
     assert found.filter(time=1).rows() == [("A", 1, -0.25, -1), ("B", 1, 0.25, 1)]
 
 

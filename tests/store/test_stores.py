@@ -45,7 +45,9 @@ def test_a_restated_old_period_does_not_become_the_latest(store):
 
 
 def test_a_skipped_quarter_makes_no_trailing_sum(store):
-    store.write("t", {"time": ["2023Q1", "2023Q2", "2023Q3", "2024Q1"], "x": [1, 2, 3, 4]}, delay="1mo")
+    store.write(
+        "t", {"time": ["2023Q1", "2023Q2", "2023Q3", "2024Q1"], "x": [1, 2, 3, 4]}, delay="1mo"
+    )
     sums = store.trailing({"time": ["2023-10-30", "2023-10-31", "2024-06-01"]}, "t", "x", 3)
     assert sums["x_sum"].to_list() == [None, 6, None]
 
@@ -81,7 +83,10 @@ def test_a_bare_date_is_the_end_of_its_day(tmp_path):
     store.write("t", rows(march(1), march(4), [1]).to_pandas())
     assert ask(store, march(4)) == [1]
     assert ask(store, [dt.datetime(2024, 3, 4, 16)]) == [None]
-    assert ask(store, [dt.datetime(2024, 3, 5, hour, tzinfo=dt.UTC) for hour in (4, 5)]) == [None, 1]
+    assert ask(store, [dt.datetime(2024, 3, 5, hour, tzinfo=dt.UTC) for hour in (4, 5)]) == [
+        None,
+        1,
+    ]
 
 
 def test_a_macro_month_with_a_delay(store):
@@ -105,8 +110,12 @@ def test_repeats_change_nothing_and_contradictions_are_refused(store):
 @pytest.mark.parametrize("seed", range(10))
 def test_reads_equal_a_brute_force_loop(store, seed):
     rng = np.random.default_rng(seed)
-    keys = {(str(rng.integers(4)), int(t), int(t + rng.integers(25))) for t in rng.integers(0, 40, 120)}
-    stored = [(*key, float(k)) for k, key in enumerate(rng.permutation(np.array(sorted(keys), object)))]
+    keys = {
+        (str(rng.integers(4)), int(t), int(t + rng.integers(25))) for t in rng.integers(0, 40, 120)
+    }
+    stored = [
+        (*key, float(k)) for k, key in enumerate(rng.permutation(np.array(sorted(keys), object)))
+    ]
     for part in (stored[::3], stored[1::3], stored[2::3]):
         store.write("t", pl.DataFrame(part, ["entity", "time", "known_at", "x"], orient="row"))
     asked = pl.DataFrame({"entity": rng.integers(0, 5, 300), "time": rng.integers(-2, 80, 300)})
@@ -122,7 +131,12 @@ def test_reads_equal_a_brute_force_loop(store, seed):
 def test_labels_are_read_as_known(tmp_path):
     store = qb.LabelStore(tmp_path)
     store.write("y", rows([1, 1, 2], [4, 9, 5], [1, 2, 3]).with_columns(end=pl.col("time") + 3))
-    assert [store.read("y", known_by=t)["x"].to_list() for t in (3, 4, 5, 9)] == [[], [1], [1, 3], [2, 3]]
+    assert [store.read("y", known_by=t)["x"].to_list() for t in (3, 4, 5, 9)] == [
+        [],
+        [1],
+        [1, 3],
+        [2, 3],
+    ]
     with pytest.raises(qb.InputError, match="known_at cannot come before its end"):
         store.write("y", rows([5], [6], [1]).with_columns(end=8))
 
@@ -141,7 +155,9 @@ except qb.InputError:
 
 
 def writer(store, name, batches):
-    return subprocess.Popen([sys.executable, "-c", WRITER, store.path, name, str(batches)], stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-c", WRITER, store.path, name, str(batches)], stdout=subprocess.PIPE
+    )
 
 
 def test_four_writers_lose_nothing_and_one_wins_a_race(store):

@@ -15,7 +15,9 @@ def wide(start="2024-01-01", **columns):
 
 
 def run(weights, returns, costs=None, **options):
-    return qb.backtest(weights, returns, costs=costs or qb.Costs(), **{"lag": 0, "capital": 1000, **options})
+    return qb.backtest(
+        weights, returns, costs=costs or qb.Costs(), **{"lag": 0, "capital": 1000, **options}
+    )
 
 
 def test_a_lagged_buy_misses_the_move():
@@ -35,14 +37,18 @@ def test_delisting_and_halts():
 
 
 def test_drift_is_traded_back_at_a_cost():
-    ledger = run(wide(A=[0.5, 0.5], B=[0.5, 0.5]), wide(A=[0, 0.2], B=[0, -0.2]), qb.Costs(10)).ledger
+    ledger = run(
+        wide(A=[0.5, 0.5], B=[0.5, 0.5]), wide(A=[0, 0.2], B=[0, -0.2]), qb.Costs(10)
+    ).ledger
     np.testing.assert_allclose(ledger["turnover"], [1, 0.2], rtol=2e-3)
     np.testing.assert_allclose(ledger["spread"], [10e-4, 2e-4], rtol=2e-3)
 
 
 @pytest.mark.parametrize(("volume", "filled"), [(10_000, 500), (0, 0), (nan, 0)])
 def test_participation_cap(volume, filled):
-    result = run(wide(A=[0.8]), wide(A=[0, 0]), qb.Costs(max_participation=0.05), volume=wide(A=[volume, 1]))
+    result = run(
+        wide(A=[0.8]), wide(A=[0, 0]), qb.Costs(max_participation=0.05), volume=wide(A=[volume, 1])
+    )
     assert result.ledger["turnover"][0] * 1000 == filled
     assert result.exposure["unfilled"][0] == 800 - filled
 
@@ -50,7 +56,14 @@ def test_participation_cap(volume, filled):
 @pytest.mark.parametrize(("order", "cost"), [(10_000, 20), (40_000, 160)])
 def test_impact_uses_earlier_dates(order, cost):
     def ledger(volume):
-        return run(wide(A=[nan, order / 1e5]), wide(A=[0, 0]), qb.Costs(impact=2), capital=1e5, volume=wide(A=volume), volatility=wide(A=[0.01, 9])).ledger
+        return run(
+            wide(A=[nan, order / 1e5]),
+            wide(A=[0, 0]),
+            qb.Costs(impact=2),
+            capital=1e5,
+            volume=wide(A=volume),
+            volatility=wide(A=[0.01, 9]),
+        ).ledger
 
     assert ledger([1e6, 1])["impact"][1] * 1e5 == pytest.approx(cost)
     assert ledger([nan, 1e6])[["value", "turnover"]].iloc[1].tolist() == [1e5, 0]
@@ -58,7 +71,12 @@ def test_impact_uses_earlier_dates(order, cost):
 
 @pytest.mark.parametrize(("weight", "fee"), [(-1, 3), (1, 0)])
 def test_borrowing_over_a_weekend(weight, fee):
-    result = run(wide("2024-01-05", A=[weight]), wide("2024-01-05", A=[0, 0]), qb.Costs(borrow_rate=0.036), capital=1e4)
+    result = run(
+        wide("2024-01-05", A=[weight]),
+        wide("2024-01-05", A=[0, 0]),
+        qb.Costs(borrow_rate=0.036),
+        capital=1e4,
+    )
     assert 1e4 - result.ledger["value"][1] == pytest.approx(fee)
 
 
@@ -85,31 +103,73 @@ def oracle(weights, returns, volume, spread, lag):
         for name in returns if t >= lag and weights.iloc[t - lag].notna().any() else []:
             order = weights[name].iloc[t - lag] * value - held[name]
             risk = sigma.loc[day, name] if sigma[name].notna()[day] else sigma.loc[day].max()
-            if np.isnan(returns.loc[day, name] + risk + typical.loc[day, name]) or abs(order) < 0.01 * value:
+            if (
+                np.isnan(returns.loc[day, name] + risk + typical.loc[day, name])
+                or abs(order) < 0.01 * value
+            ):
                 continue
             size = min(abs(order), 0.1 * volume.loc[day, name])
-            held[name], cash = held[name] + math.copysign(size, order), cash - math.copysign(size, order)
-            paid += [size * spread.loc[day, name] / 1e4, size * 1e-4, 0.5 * risk * size**1.5 / typical.loc[day, name] ** 0.5]
+            held[name], cash = (
+                held[name] + math.copysign(size, order),
+                cash - math.copysign(size, order),
+            )
+            paid += [
+                size * spread.loc[day, name] / 1e4,
+                size * 1e-4,
+                0.5 * risk * size**1.5 / typical.loc[day, name] ** 0.5,
+            ]
             traded += size
         cash -= paid.sum()
         after = cash + sum(held.values())
-        rows.append([after, (value + borrow) / before - 1, after / before - 1, traded / value, *paid / before, borrow / before])
+        rows.append(
+            [
+                after,
+                (value + borrow) / before - 1,
+                after / before - 1,
+                traded / value,
+                *paid / before,
+                borrow / before,
+            ]
+        )
     return rows
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_ledger_equals_the_oracle(seed):
     rng = np.random.default_rng(seed)
-    returns, weights, volume, spread = (wide(**dict(zip("ABCD", values, strict=True))) for values in (
-        rng.normal(0, 0.03, (4, 90)), rng.normal(0, 0.3, (4, 90)), rng.uniform(0, 5e6, (4, 90)), rng.uniform(1, 20, (4, 90))))
+    returns, weights, volume, spread = (
+        wide(**dict(zip("ABCD", values, strict=True)))
+        for values in (
+            rng.normal(0, 0.03, (4, 90)),
+            rng.normal(0, 0.3, (4, 90)),
+            rng.uniform(0, 5e6, (4, 90)),
+            rng.uniform(1, 20, (4, 90)),
+        )
+    )
     returns = returns.mask(rng.random(returns.shape) < 0.05)
     returns.iloc[60:, 0], weights[rng.random(90) < 0.4] = nan, nan
     costs = qb.Costs(spread, 1, 0.5, 0.02, 0.1)
-    options = {"costs": costs, "lag": seed % 3, "volume": volume, "delisting_return": -0.3, "cash_rate": 0.03, "band": 0.01}
+    options = {
+        "costs": costs,
+        "lag": seed % 3,
+        "volume": volume,
+        "delisting_return": -0.3,
+        "cash_rate": 0.03,
+        "band": 0.01,
+    }
     ledger = qb.backtest(weights, returns, **options).ledger.set_index("time")
-    np.testing.assert_allclose(ledger, oracle(weights, returns, volume, spread, seed % 3), rtol=1e-9, atol=1e-12)
-    np.testing.assert_allclose(ledger["gross_return"] - ledger.iloc[:, 4:].sum(axis=1), ledger["net_return"], atol=1e-15)
-    long = [pl.from_pandas(table.rename_axis(index="time", columns="entity").stack().reset_index(name="x")).sample(fraction=1, shuffle=True, seed=0) for table in (weights, returns)]
+    np.testing.assert_allclose(
+        ledger, oracle(weights, returns, volume, spread, seed % 3), rtol=1e-9, atol=1e-12
+    )
+    np.testing.assert_allclose(
+        ledger["gross_return"] - ledger.iloc[:, 4:].sum(axis=1), ledger["net_return"], atol=1e-15
+    )
+    long = [
+        pl.from_pandas(
+            table.rename_axis(index="time", columns="entity").stack().reset_index(name="x")
+        ).sample(fraction=1, shuffle=True, seed=0)
+        for table in (weights, returns)
+    ]
     np.testing.assert_array_equal(qb.backtest(*long, **options).ledger.drop("time"), ledger)
 
 
@@ -124,18 +184,37 @@ def test_agrees_with_vectorbt():
 
     weights, returns = market()
     theirs = vectorbt.Portfolio.from_orders(
-        (1 + returns).cumprod(), weights, size_type="targetpercent", fees=1e-3, init_cash=1000, cash_sharing=True, call_seq="auto"
+        (1 + returns).cumprod(),
+        weights,
+        size_type="targetpercent",
+        fees=1e-3,
+        init_cash=1000,
+        cash_sharing=True,
+        call_seq="auto",
     )
-    np.testing.assert_allclose(run(weights, returns, qb.Costs(commission_bps=10)).ledger["value"], theirs.value(), rtol=1e-10)
+    np.testing.assert_allclose(
+        run(weights, returns, qb.Costs(commission_bps=10)).ledger["value"],
+        theirs.value(),
+        rtol=1e-10,
+    )
 
 
 def test_agrees_with_cvxportfolio(tmp_path):
     import cvxportfolio as cvx
 
     weights, returns = market()
-    data = cvx.UserProvidedMarketData(returns.shift(-1).assign(cash=0.0), cash_key="cash", min_history=pd.Timedelta(0), base_location=tmp_path)
-    simulator = cvx.MarketSimulator(market_data=data, costs=[cvx.TransactionCost(a=1e-3, b=None)], base_location=tmp_path)
-    theirs = simulator.backtest(cvx.FixedWeights(weights.assign(cash=1 - weights.sum(axis=1))), initial_value=1000).v
+    data = cvx.UserProvidedMarketData(
+        returns.shift(-1).assign(cash=0.0),
+        cash_key="cash",
+        min_history=pd.Timedelta(0),
+        base_location=tmp_path,
+    )
+    simulator = cvx.MarketSimulator(
+        market_data=data, costs=[cvx.TransactionCost(a=1e-3, b=None)], base_location=tmp_path
+    )
+    theirs = simulator.backtest(
+        cvx.FixedWeights(weights.assign(cash=1 - weights.sum(axis=1))), initial_value=1000
+    ).v
     ledger = run(weights, returns, qb.Costs(10)).ledger
     before_trading = ledger["value"].shift(fill_value=1000) * (1 + ledger["gross_return"])
     np.testing.assert_allclose(before_trading, theirs, rtol=1e-10)
@@ -145,10 +224,16 @@ def test_sensitivities_and_break_even():
     weights, returns = market()
     result = run(weights, returns, qb.Costs(5))
     summary, curves = result.summary(), result.sensitivity()
-    assert curves["cost_scale"][2]["sharpe"] == curves["lag"][0]["sharpe"] == summary["net"]["sharpe"]
-    assert curves["cost_scale"][3]["sharpe"] == pytest.approx(run(weights, returns, qb.Costs(10)).summary()["net"]["sharpe"])
+    assert (
+        curves["cost_scale"][2]["sharpe"] == curves["lag"][0]["sharpe"] == summary["net"]["sharpe"]
+    )
+    assert curves["cost_scale"][3]["sharpe"] == pytest.approx(
+        run(weights, returns, qb.Costs(10)).summary()["net"]["sharpe"]
+    )
     seer = np.sign(returns.shift(-1)) / 3
     limit = run(seer, returns).summary()["break_even_bps"]
     assert abs(run(seer, returns, qb.Costs(limit)).summary()["net"]["sharpe"]) < 0.3
-    held = run(wide(A=[1.0]), returns).summary(returns["A"].where(returns.index > returns.index[0]) / 2)
+    held = run(wide(A=[1.0]), returns).summary(
+        returns["A"].where(returns.index > returns.index[0]) / 2
+    )
     assert (held["net"]["beta"], held["net"]["alpha"]) == pytest.approx((2, 0))

@@ -101,7 +101,7 @@ def _partition_chunk(
 
 @step
 def _join_chunk(rows: Rows, spans: np.ndarray, chunk: int) -> int:
-    """Move a chunk's two sides to their places in `order`, and return where the right rows begin."""
+    """Move a chunk's two sides into `order`, and return where the right rows begin."""
     first, _ = _chunk_of(spans, chunk, len(rows.tallies))
     place = middle = spans[_FIRST]
     for side in range(2):

@@ -90,7 +90,7 @@ def set_costs(
 
 @kernel
 def set_thinning(fits: np.ndarray, precision: float, thinning: np.ndarray) -> None:
-    """Where the last tree's gain was overwhelming, a share of the rows will do to pick a feature."""
+    """Where the last tree's gain was overwhelming, some rows will do to pick a feature."""
     for level in range(len(fits)):
         gain = (fits[level] - (fits[level - 1] if level else 0.0)) * precision
         thinning[level] = min(max(gain / _OVERWHELMING_GAIN, 1.0), _MOST_THINNING)
