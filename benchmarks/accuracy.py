@@ -40,6 +40,8 @@ MODELS = {
 
 
 def error(model: str, name: str, n: int, seed: int) -> float:
+    if model == "XGBoost" and name in SMOOTH:  # slow, and far behind on these
+        return np.nan
     (X, y, _), (test, _, truth) = draw(name, n, seed), draw(name, 20_000, 999)
     return float(np.sqrt(np.mean(np.square(MODELS[model](X, y)(test) - truth))))
 
@@ -80,3 +82,35 @@ def accuracy() -> str:
                     ]
                 )
     return table(["rows", "seeds", "functions", "reference", *MODELS], rows)
+
+
+def smooth_dropout() -> str:
+    """The same distance at 1,000 rows, over seeds 1 and 2. Each model chooses its own rounds."""
+    models = {
+        "smooth trees": qb.SmoothBoostRegressor(),
+        'smooth trees, `"paper"` dropout': qb.DartRegressor(base_learner="smooth"),
+        'smooth trees, `"xgboost-tree"` dropout at rate 0.2': qb.DartRegressor(
+            normalization="xgboost-tree",
+            learning_rate=0.2,
+            skip_drop=0.5,
+            base_learner="smooth",
+            max_estimators=400,
+        ),
+        'histogram trees, `"paper"` dropout': qb.DartRegressor(),
+    }
+
+    def distance(model, name: str, seed: int) -> float:
+        (X, y, _), (test, _, truth) = draw(name, 1000, seed), draw(name, 20_000, 999)
+        return float(np.sqrt(np.mean(np.square(model.fit(X, y).predict(test) - truth))))
+
+    rows = [
+        [
+            label,
+            *(
+                geometric_mean(distance(model, name, seed) for name in names for seed in (1, 2))
+                for names in (SMOOTH, SHARP)
+            ),
+        ]
+        for label, model in models.items()
+    ]
+    return table(["model", "7 smooth functions", "4 sharp functions"], rows)

@@ -57,6 +57,8 @@ def friedman(n: int, p: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 def table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     def cell(value: object) -> str:
+        if value != value:
+            return ""
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
         return f"{value:,}" if isinstance(value, int) else str(value)

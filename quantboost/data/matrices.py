@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quantboost.compiled import exact_kernel
 from quantboost.data.calendar import index_times
 from quantboost.data.dates import parse_times
 from quantboost.data.frames import (
@@ -64,18 +65,13 @@ class Matrix:
         require_columns(frame, [column], what)
         require_complete(frame, KEYS, what)
         calendar, dates = index_times(_times(frame["time"]))
-        entity = frame["entity"].cast(pl.String)
-        assets = entity.unique().sort()
-        cells = (
-            dates.astype(np.intp) * len(assets)
-            + entity.cast(pl.Enum(assets)).to_physical().to_numpy()
+        assets, columns = _index_entities(frame["entity"].cast(pl.String))
+        values, numbers = empty_matrix(len(calendar), len(assets)), frame[column].to_frame()
+        inputs = (
+            np.require(each, requirements="CW")
+            for each in (dates, columns, _numbers(numbers, what)[:, 0])
         )
-        values, seen = (
-            empty_matrix(len(calendar), len(assets)),
-            np.zeros(len(calendar) * len(assets), bool),
-        )
-        values.ravel()[cells], seen[cells] = _numbers(frame[column].to_frame(), what)[:, 0], True
-        if np.count_nonzero(seen) < len(frame):
+        if _scatter(*inputs, np.zeros(values.shape, bool), values):
             require_unique(frame, KEYS, what)
         return cls(calendar, assets.to_list(), values)._checked(what)
 
@@ -134,6 +130,29 @@ class Matrix:
                 value: self.values[dates, assets],
             }
         )
+
+
+def _index_entities(entity: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The sorted names, and each row's position among them."""
+    head = entity.head(1000)
+    if 4 * len(head.rle()) < len(head):  # in runs, each name is looked up once
+        runs = entity.rle().struct.unnest()
+        names, codes = _index_entities(runs["value"])
+        return names, np.repeat(codes, runs["len"].to_numpy())
+    names = entity.unique().sort()
+    return names, entity.cast(pl.Enum(names)).to_physical().cast(pl.Int32).to_numpy()
+
+
+@exact_kernel
+def _scatter(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, seen: np.ndarray, out: np.ndarray
+) -> bool:
+    """Fill the cells, and say whether any was filled twice."""
+    repeated = False
+    for i in range(len(values)):
+        repeated |= seen[rows[i], columns[i]]
+        out[rows[i], columns[i]], seen[rows[i], columns[i]] = values[i], True
+    return repeated
 
 
 def _times(times: pl.Series) -> pl.Series:

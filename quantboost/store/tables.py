@@ -30,6 +30,11 @@ class Store:
 
     def __init__(self, path: str | Path, zone: str | None = None) -> None:
         self.path, self.zone = Path(path), zone
+        if set("[]|") & set(str(self.path.resolve())):
+            raise InputError(
+                f"Delta Lake cannot use {self.path.resolve()}. Choose a folder without [, ] or | "
+                "in its path."
+            )
 
     def tables(self) -> list[str]:
         return sorted({log.parents[1].name for log in self.path.glob("*/_delta_log/[0-9]*.json")})
@@ -45,9 +50,6 @@ class Store:
             )
         return self.path / name
 
-    def _uri(self, name: str) -> str:
-        return self._folder(name).resolve().as_uri()
-
     def _exists(self, name: str) -> bool:
         return any(self._folder(name).glob("_delta_log/[0-9]*.json"))
 
@@ -58,7 +60,7 @@ class Store:
             raise InputError(
                 f"The store {self.path} has no table {name!r}. {suggest(name, self.tables())}"
             )
-        table = DeltaTable(self._uri(name))
+        table = DeltaTable(self._folder(name))
         about = json.loads(table.metadata().description or "{}")
         if about.get("kind") != self._kind or about["format"] > FORMAT:
             raise InputError(
@@ -154,10 +156,10 @@ class Store:
             if not self._exists(name):
                 about = json.dumps({"kind": self._kind, "format": FORMAT})
                 write_deltalake(
-                    self._uri(name), rows, description=about, configuration=_CONFIGURATION
+                    self._folder(name), rows, description=about, configuration=_CONFIGURATION
                 )
             elif len(rows := _unseen(rows, self._scan(name, None), keys, name)):
-                write_deltalake(self._uri(name), rows, mode="append")
+                write_deltalake(self._folder(name), rows, mode="append")
             return self.version(name)
 
 

@@ -16,9 +16,15 @@ from quantboost.data.matrices import Matrix
 from quantboost.errors import InputError
 from quantboost.trading.costs import Costs
 from quantboost.trading.performance import describe_trading, sharpe
-from quantboost.trading.simulator import EXPOSURE, LEDGER, Market, Terms, simulate, trailing_moment
+from quantboost.trading.simulator import (
+    EXPOSURE,
+    LEDGER,
+    Market,
+    Terms,
+    fill_impact_scale,
+    simulate,
+)
 
-_VOLUME_WINDOW, _VOLATILITY_WINDOW = 21, 63
 _UNUSED = np.empty((0, 0))
 
 
@@ -143,11 +149,9 @@ def backtest(
     calendar = pl.concat(
         [wanted.calendar.filter(wanted.calendar < history.calendar[0])[-1:], history.calendar]
     )
-    wanted.reject(
-        (np.nan_to_num(wanted.values) != 0) & ~np.isin(wanted.assets, history.assets),
-        "There is a weight but no return",
-        "Add that asset's returns, or drop it.",
-    )
+    if (unknown := ~np.isin(wanted.assets, history.assets)).any():
+        held = (np.nan_to_num(wanted.values) != 0) & unknown
+        wanted.reject(held, "There is a weight but no return", "Add its returns, or drop it.")
     if len(
         strays := wanted.calendar.filter(
             ~wanted.calendar.is_in(calendar.implode()) & (wanted.calendar < calendar[-1])
@@ -260,17 +264,11 @@ def prepare_market(
         raise InputError(
             "impact and max_participation need `volume`, in money. Give it, or leave them out."
         )
-    scale = _UNUSED
-    if costs.impact and volume is not None:
-        sigma = (
-            _trailing(values, _VOLATILITY_WINDOW, True)
-            if volatility is None
-            else _trailing(volatility, 1, False)
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scale = _or_worst(sigma) / np.sqrt(_trailing(volume, _VOLUME_WINDOW, False))
+    scale, volume = _UNUSED, _UNUSED if volume is None else _own(volume)
+    if costs.impact:
+        scale, given = np.empty(values.shape), _UNUSED if volatility is None else _own(volatility)
+        fill_impact_scale(values, given, volume, np.zeros((2, 3, len(last))), scale)
     first = priced.argmax(axis=0) - 1 if first is None else first
-    volume = _UNUSED if volume is None else _own(volume)
     return Market(
         values, _own(spread), scale, volume, first, last, exits, elapsed_days(returns.calendar)
     )
@@ -279,12 +277,6 @@ def prepare_market(
 def _own(values: np.ndarray) -> np.ndarray:
     """One layout for the kernels, which would be compiled again for any other."""
     return np.require(values, np.float64, ["C", "W"])
-
-
-def _trailing(values: np.ndarray, window: int, deviation: bool) -> np.ndarray:
-    out = np.empty(values.shape)
-    trailing_moment(_own(values), window, deviation, np.zeros((3, values.shape[1])), out)
-    return out
 
 
 def _or_worst(values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def march(*days):
 
 @pytest.fixture
 def store(tmp_path):
-    return qb.FeatureStore(tmp_path / "my store #1 [50%]")
+    return qb.FeatureStore(tmp_path / "my store #1 (50%)")
 
 
 def ask(store, times, **options):
