@@ -123,11 +123,5 @@ def _order(entity: np.ndarray, known: np.ndarray) -> np.ndarray:
     step = np.diff(entity)
     if ((step > 0) | ((step == 0) & (known[1:] >= known[:-1]))).all():
         return np.arange(len(known), dtype=np.int32)
-    order = np.argsort(entity.astype(np.uint16) if entity.max() < 2**16 else entity, kind="stable")
-    if ((known[order][1:] < known[order][:-1]) & (np.diff(entity[order]) == 0)).any():
-        order = (
-            pl.select(pl.arg_sort_by(pl.Series("entity", entity), pl.Series("known", known)))
-            .to_series()
-            .to_numpy()
-        )
-    return order.astype(np.int32)
+    keys = pl.DataFrame({"entity": entity, "known": known})
+    return keys.select(pl.arg_sort_by(keys.columns).cast(pl.Int32)).to_series().to_numpy()

@@ -1,0 +1,51 @@
+"""The code in the docs runs, and prints what its comments say."""
+
+import contextlib
+import io
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import quantboost as qb
+from quantboost.study.spec import load_study
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(blocks(page, "python"))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(code, {"__name__": "example"})
+    assert printed.getvalue().splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_the_first_study(tmp_path):
+    page = ROOT / "docs/first-study.md"
+    market = qb.synthetic_market(20, 1200).select(Date="time", Ticker="entity", Close="close")
+    market.write_csv(tmp_path / "prices.csv")
+    (tmp_path / "study.toml").write_text(blocks(page, "toml")[0])
+    for line in "".join(blocks(page, "sh")).splitlines():
+        subprocess.run([sys.executable, "-m", *shlex.split(line, comments=True)], cwd=tmp_path, check=True)
+    assert set(qb.Results(tmp_path / "results/study").trading) == {"smooth", "ols"}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.name)
+def test_study_files_are_valid(path):
+    assert load_study(path)[0].models
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
