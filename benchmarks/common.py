@@ -1,10 +1,10 @@
 """What the benchmarks share: timing side by side, and tables."""
 
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -28,9 +28,9 @@ def race(*contestants: Callable[[], object], rounds: int = 3, budget: float = 20
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    """On Linux. getrusage would report the parent's peak, which a child inherits."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
 def in_new_process(module: str, call: str) -> list[float]:

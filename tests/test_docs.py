@@ -18,10 +18,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
@@ -36,11 +40,15 @@ def test_the_first_study(tmp_path):
     market.write_csv(tmp_path / "prices.csv")
     (tmp_path / "study.toml").write_text(blocks(page, "toml")[0])
     for line in "".join(blocks(page, "sh")).splitlines():
-        subprocess.run([sys.executable, "-m", *shlex.split(line, comments=True)], cwd=tmp_path, check=True)
+        subprocess.run(
+            [sys.executable, "-m", *shlex.split(line, comments=True)], cwd=tmp_path, check=True
+        )
     assert set(qb.Results(tmp_path / "results/study").trading) == {"smooth", "ols"}
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.name
+)
 def test_study_files_are_valid(path):
     assert load_study(path)[0].models
 

@@ -27,21 +27,43 @@ TABLES: dict[str, tuple[str, bool, dict[str, Any]]] = {
     "actions": (
         "A split, a dividend or a corrected price.",
         False,
-        {**_KEYS, **dict.fromkeys(("split", "dividend", "price"), (_NUMBER, None)), "note": (str | None, None)},
+        {
+            **_KEYS,
+            **dict.fromkeys(("split", "dividend", "price"), (_NUMBER, None)),
+            "note": (str | None, None),
+        },
     ),
-    "predictions": ("An out-of-sample forecast.", False, {**_KEYS, "model": str, "prediction": float, "label": _NUMBER}),
+    "predictions": (
+        "An out-of-sample forecast.",
+        False,
+        {**_KEYS, "model": str, "prediction": float, "label": _NUMBER},
+    ),
     "ledger": ("A date of a backtest.", False, {"time": _TIME, **dict.fromkeys(LEDGER, float)}),
     "trials": (
         "A setting tried at a refit.",
         False,
-        {"model": str, "time": _TIME, "settings": str, "loss": float, "standard_error": _NUMBER, "fold_losses": list[float], "chosen": bool, "versions": str},
+        {
+            "model": str,
+            "time": _TIME,
+            "settings": str,
+            "loss": float,
+            "standard_error": _NUMBER,
+            "fold_losses": list[float],
+            "chosen": bool,
+            "versions": str,
+        },
     ),
 }
 
 
 def schemas() -> dict[str, dict[str, Any]]:
     rows = {
-        name: create_model(name, __doc__=about, __config__=ConfigDict(extra="allow" if is_open else "forbid"), **columns)
+        name: create_model(
+            name,
+            __doc__=about,
+            __config__=ConfigDict(extra="allow" if is_open else "forbid"),
+            **columns,
+        )
         for name, (about, is_open, columns) in TABLES.items()
     }
     return {name: model.model_json_schema() for name, model in {"study": Study, **rows}.items()}

@@ -19,7 +19,9 @@ def test_they_describe_the_tables_that_a_run_writes(results):
         "trials": results.trials,
         "ledger": results.ledger("ols"),
         "labels": qb.LabelStore(store).read(tables["labels"]["table"]).drop("label"),
-        "features": qb.FeatureStore(store).read(tables["features"]["table"]).drop(results.summary["study"]["features"]),
+        "features": qb.FeatureStore(store)
+        .read(tables["features"]["table"])
+        .drop(results.summary["study"]["features"]),
     }
     for name, frame in written.items():
         assert set(frame.columns) == set(schemas()[name]["properties"])
