@@ -9,6 +9,7 @@ import polars as pl
 
 from quantboost.audit.result import AuditResult
 from quantboost.audit.splits import count_overlaps
+from quantboost.wording import counted
 
 
 def fingerprint(X: np.ndarray, y: np.ndarray, rows: np.ndarray | None = None) -> str:
@@ -44,8 +45,9 @@ def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> Au
     result = AuditResult(
         "values known in time",
         f"{values:,} stored values were compared with their decision times. "
-        f"The other {n_features - len(timing)} feature(s) come from each date's own rows, as the "
-        "replay checks.",
+        * bool(timing)
+        + f"The replay covers the {counted(n_features - len(timing), 'feature')} made from the "
+        "data's own rows.",
     )
     for name, record in timing.items():
         if record["late"]:
@@ -79,9 +81,8 @@ def audit_fits(
             (fit["first_date"], fit["refit"]),
         )
         if fit["last_known"] > fit["refit"]:
-            labels.fail(
-                f"{which} trained on labels known {fit['last_known'] - fit['refit']} date(s) later."
-            )
+            late = counted(fit["last_known"] - fit["refit"], "date")
+            labels.fail(f"{which} trained on labels known {late} later.")
         if fit["overlaps"]:
             labels.fail(
                 f"{which} had {fit['overlaps']:,} training labels that overlap a validation block."
@@ -99,17 +100,15 @@ def audit_trades(
     trades: Mapping[str, tuple[np.ndarray, np.ndarray, np.ndarray]], lag: int
 ) -> AuditResult:
     """By model and date: whether a decision was made, the turnover, and whether it earned."""
+    decision = f"a decision {counted(lag, 'date')} before"
     result = AuditResult(
         "trades after signals",
-        f"Every trade of {len(trades)} model(s) was matched with a decision {lag} date(s) before.",
+        f"Every trade of {counted(len(trades), 'model')} was matched with {decision}.",
     )
     for model, (decided, turnover, earned) in trades.items():
         due = np.append(np.zeros(lag, bool), decided)[: len(decided)]
         if (early := (turnover > 0) & ~due).any():
-            result.fail(
-                f"{model!r} traded on {early.sum():,} dates without a decision {lag} date(s) "
-                "before."
-            )
+            result.fail(f"{model!r} traded on {counted(early.sum(), 'date')} without {decision}.")
         if earned.any() and (not turnover.any() or earned.argmax() <= (turnover > 0).argmax()):
             result.fail(f"{model!r} earned a return before it held anything.")
     return result

@@ -17,6 +17,7 @@ from quantboost.data.frames import (
     require_complete,
     to_polars,
 )
+from quantboost.wording import counted
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish
 _COPY, _SIDE = "·copy", "·side"
@@ -203,8 +204,8 @@ def audit_features(
     columns = [name for name in base.columns if name not in (*KEYS, "known_at", _COPY)]
     if replay.compared:
         result.covered = (
-            f"{len(columns)} column(s) were recomputed at {len(cuts)} cut dates, with the future "
-            "cut off and altered."
+            f"The replay recomputed {counted(len(columns), 'column')} at "
+            f"{counted(len(cuts), 'date')}, with the future cut off and altered."
         )
     result.unchecked += [
         f"{name!r} is random: it changes from run to run, or with the rows' order."
@@ -235,7 +236,7 @@ def _report_leak(result: AuditResult, replay: _Replay, column: str, found: dict[
     what = "The set of rows" if column == ROWS else f"Column {column!r}"
     result.fail(
         f"{what} looks ahead: at {where} it changes when the data after {cut} is {found['how']}. "
-        f"It reads at least {found['reads_ahead']} date(s) ahead.",
+        f"It reads at least {counted(found['reads_ahead'], 'date')} ahead.",
         column=column,
         **{**found, "cut": cut},
     )

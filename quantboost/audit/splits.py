@@ -7,6 +7,7 @@ import numpy as np
 
 from quantboost.audit.result import AuditResult
 from quantboost.cv.spans import Spans
+from quantboost.wording import counted
 
 
 def count_overlaps(
@@ -51,7 +52,7 @@ def audit_splits(
     for number, (train, test) in enumerate(splits, start=1):
         count, row = count_overlaps(spans.start, spans.end, rows[train], rows[test])
         result.covered = (
-            f"{number} split(s) of {len(rows):,} rows were compared with their label spans."
+            f"The label spans of {len(rows):,} rows were compared in {counted(number, 'split')}."
         )
         if count:
             time = spans.calendar[spans.start[row]]

@@ -23,6 +23,7 @@ from quantboost.data.frames import (
     to_polars,
 )
 from quantboost.stats.means import mean_test
+from quantboost.wording import counted
 
 _REACH = 3
 LEADS = tuple(range(-_REACH, _REACH + 2))  # one more, to see the last one's echo
@@ -143,11 +144,11 @@ def screen_timing(
                 )
         if suspects:
             delay, (size, kind, lead) = max(suspects)[0], max(suspect[1:] for suspect in suspects)
-            row = "its own row" if lead == 0 else f"{lead} date(s) later"
+            row = "its own row" if lead == 0 else f"{counted(lead, 'date')} later"
             result.fail(
                 f"Column {name!r} moves with {_WORDS[kind]} on {row} (rank correlation "
                 f"{size:.2f}), more closely than prediction can explain. This is statistical "
-                f"evidence, not proof. Delay it by {delay} more date(s).",
+                f"evidence, not proof. Delay it by {counted(delay, 'more date')}.",
                 column=name,
                 series=kind,
                 lead=lead,
@@ -161,9 +162,9 @@ def screen_timing(
     ]
     if screened:
         result.covered = (
-            f"The changes of {screened} column(s) were compared with the label from {_REACH} "
-            f"dates before to {_REACH} after, on {len(y):,} rows. This is statistical evidence "
-            "only."
+            f"The changes of {counted(screened, 'column')} were compared with the label from "
+            f"{_REACH} dates before to {_REACH} after, on {len(y):,} rows. This is statistical "
+            "evidence only."
         )
     result.profile = pl.DataFrame(
         profile,

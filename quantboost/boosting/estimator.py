@@ -120,7 +120,7 @@ class Booster(BaseEstimator):
                     f"Choosing the number of trees needs two dates or more, but X has "
                     f"{sample.n_rows} sample(s) on one. Give n_estimators as a number."
                 )
-            splits = PurgedKFold(min(int(splits), n_dates), embargo=self.embargo)
+            splits = PurgedKFold(min(int(splits), n_dates), embargo=self.embargo, balance="rows")
         if hasattr(splits, "split"):
             groups = spans if hasattr(splits, "folds") else spans.start
             splits = splits.split(rows, sample.target, groups=groups)

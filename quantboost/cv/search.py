@@ -169,7 +169,7 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         else:
             settings = ParameterSampler(grid, self.n_iter, random_state=self.random_state)
         splitter = (
-            PurgedKFold(int(self.cv), embargo=self.embargo)
+            PurgedKFold(int(self.cv), embargo=self.embargo, balance="rows")
             if isinstance(self.cv, Integral)
             else self.cv
         )

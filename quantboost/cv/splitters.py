@@ -161,15 +161,25 @@ def _between(spans: Spans, first: int, stop: int) -> np.ndarray:
     return mask
 
 
-def _equal_blocks(spans: Spans, count: int) -> list[np.ndarray]:
+def _equal_blocks(spans: Spans, count: int, balance: str = "dates") -> list[np.ndarray]:
     dates = _dates(spans)
     if count > len(dates):
         raise InputError(f"Cannot cut {len(dates):,} dates into {count} blocks. Use fewer splits.")
-    return [_between(spans, block[0], block[-1] + 1) for block in np.array_split(dates, count)]
+    cuts = np.cumsum([len(block) for block in np.array_split(dates, count)])[:-1]
+    if balance == "rows":  # the same shares, so a balanced panel gets the same blocks
+        rows = np.cumsum(np.bincount(spans.start)[dates])
+        cuts, earlier = np.searchsorted(rows * len(dates), cuts * rows[-1]), np.arange(count - 1)
+        # Every block keeps a date, even where one date holds most of the rows.
+        cuts = np.clip(np.maximum.accumulate(cuts + 1 - earlier), 1, len(dates) - count + 1)
+        cuts += earlier
+    return [_between(spans, block[0], block[-1] + 1) for block in np.split(dates, cuts)]
 
 
 class PurgedKFold(PurgedSplitter):
     """K consecutive blocks of dates, each tested once.
+
+    `balance` makes the blocks equal in "dates" or in "rows". In a panel that grows, the last of
+    equal stretches of dates can hold most of the rows, and leave its fold few to train on.
 
     >>> for train, test in PurgedKFold(3, horizon=2).split(range(9), groups=range(9)):
     ...     print(train, test)
@@ -179,17 +189,24 @@ class PurgedKFold(PurgedSplitter):
     """
 
     def __init__(
-        self, n_splits: int = 5, horizon: int = 1, embargo: int = 0, entity_splits: int = 1
+        self,
+        n_splits: int = 5,
+        horizon: int = 1,
+        embargo: int = 0,
+        entity_splits: int = 1,
+        balance: str = "dates",
     ) -> None:
         super().__init__(horizon, embargo, entity_splits)
         _require_count("n_splits", n_splits, 2)
-        self.n_splits = n_splits
+        if balance not in ("dates", "rows"):
+            raise InputError(f"balance must be 'dates' or 'rows', not {balance!r}.")
+        self.n_splits, self.balance = n_splits, balance
 
     def _fixed_count(self) -> int:
         return self.n_splits
 
     def _date_masks(self, spans: Spans) -> Iterator[DateMasks]:
-        return ((test, ~test) for test in _equal_blocks(spans, self.n_splits))
+        return ((test, ~test) for test in _equal_blocks(spans, self.n_splits, self.balance))
 
 
 class HVBlock(PurgedSplitter):

@@ -12,6 +12,7 @@ from quantboost.data.panel import DATE, LISTED, RETURN, MarketColumns, Panel
 _STALE_RUN = 5
 _JUMP = np.log(1.5)
 _JUMP_IN_TYPICAL_MOVES = 15
+_SPIKE, _SPIKE_IN_TYPICAL_MOVES, _LEFT_AFTER_SPIKE = np.log(1.1), 10, 0.25
 
 
 class Finding(NamedTuple):
@@ -25,7 +26,10 @@ class Finding(NamedTuple):
             .with_columns(pl.selectors.float().round_sig_figs(4))
             .cast(pl.String)
         )
-        examples = [" ".join(cell for cell in row if cell) for row in shown.rows()]
+        examples = [
+            " ".join(cell if name in KEYS else f"({name}: {cell})" for name, cell in row.items())
+            for row in shown.fill_null("none").rows(named=True)
+        ]
         return {
             "check": self.check,
             "message": self.message,
@@ -84,6 +88,11 @@ def check_panel(panel: Panel) -> list[Finding]:
                 "A price jumps like an unadjusted split, a spin-off or a bad print.",
                 _jumps(listed),
             ),
+            Finding(
+                "spikes",
+                "A price leaps and is back on the next date, like a bad print.",
+                _spikes(listed),
+            ),
         ]
     ends = listed.group_by("entity", maintain_order=True).agg(
         pl.col(DATE).max(), pl.col("time").max()
@@ -121,11 +130,24 @@ def _stale_runs(listed: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _jumps(listed: pl.DataFrame) -> pl.DataFrame:
-    """Moves of a three-for-two split or more, either way, that dwarf the asset's typical move."""
+def _large_moves(least: float, times_typical: float) -> pl.Expr:
     size = pl.col(RETURN).log1p().abs()
-    typical = size.median().over("entity")
-    jumps = listed.filter(size > 0.95 * _JUMP, size > _JUMP_IN_TYPICAL_MOVES * typical)
-    return jumps.sort(size, descending=True, maintain_order=True).select(
+    return (size > least) & (size > times_typical * size.median().over("entity"))
+
+
+def _largest_first(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.sort(pl.col(RETURN).log1p().abs(), descending=True, maintain_order=True).select(
         *KEYS, pl.col(RETURN).alias("return")
     )
+
+
+def _jumps(listed: pl.DataFrame) -> pl.DataFrame:
+    """Moves of a three-for-two split or more, either way, that dwarf the asset's typical move."""
+    return _largest_first(listed.filter(_large_moves(0.95 * _JUMP, _JUMP_IN_TYPICAL_MOVES)))
+
+
+def _spikes(listed: pl.DataFrame) -> pl.DataFrame:
+    """These flatter a reversal signal, which seems to earn the way back."""
+    move = pl.col(RETURN).log1p()
+    undone = (move + move.shift(-1).over("entity")).abs() < _LEFT_AFTER_SPIKE * move.abs()
+    return _largest_first(listed.filter(_large_moves(_SPIKE, _SPIKE_IN_TYPICAL_MOVES), undone))

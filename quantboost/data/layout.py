@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.wording import counted
 
 TIME_NAMES = (
     *("date", "datetime", "timestamp", "time", "observation_date", "datadate", "trade_date"),
@@ -84,7 +85,7 @@ def find_table(grid: pl.DataFrame, time: str | None, table: int) -> Layout:
         first += 1
     tables = _split_tables(grid[first:], tuple(names), notes)
     if not 1 <= table <= len(tables):
-        raise InputError(f"It holds {len(tables)} table(s), so there is no table {table}.")
+        raise InputError(f"It holds {counted(len(tables), 'table')}, so there is no table {table}.")
     body = tables[table - 1]
     if body.is_empty():
         raise InputError("It has a header but no data rows. Export it again.")

@@ -240,7 +240,10 @@ def _fill_dates(source: pl.DataFrame, calendar: pl.Series, extra: int) -> pl.Dat
 
 
 def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """`split` is new shares per old, `dividend` is per new share, `price` mends a bad print."""
+    """`split` is new shares per old, and `dividend` is per new share.
+
+    `price` mends a bad print, and a price of 0 removes it.
+    """
     actions = actions.rename(str.lower)
     require_columns(actions, KEYS, "The table of actions")
     unknown = set(actions.columns) - {*KEYS, "split", "dividend", "price", "note"}
@@ -251,7 +254,7 @@ def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
         )
     require_unique(actions, KEYS, "The table of actions")
     actions = actions.drop("note", strict=False).with_columns(
-        pl.col("entity").cast(pl.String), pl.exclude(*KEYS, "note").cast(pl.Float64)
+        pl.col("entity").cast(pl.String), pl.exclude(*KEYS, "note").cast(pl.Float64).fill_nan(None)
     )
     if "split" in actions and (actions["split"] <= 0).any():
         raise InputError(
@@ -264,7 +267,11 @@ def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
             f"The action for {describe_row(stray.select(KEYS).row(0, named=True))} is not on a "
             "date of the data. Move it to its ex-date."
         )
-    return frame.update(actions, on=KEYS, maintain_order="left")
+    if "price" in actions:  # NaN overwrites a value, as null would not
+        actions = actions.with_columns(pl.col("price").replace(0, np.nan))
+    return frame.update(actions, on=KEYS, maintain_order="left").with_columns(
+        pl.col("price").fill_nan(None)
+    )
 
 
 def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:

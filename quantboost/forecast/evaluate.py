@@ -131,6 +131,7 @@ def _evaluate(rows: pl.DataFrame, horizon: int, loss: str) -> dict[str, Any]:
     result["too_short"] = result["dates"] < _FEWEST_STRETCHES * horizon
     result |= {
         "p_loss": by_loss,
+        "lowers_loss": by_loss < LEVEL,
         "p_ranking": by_rank,
         "p_value": math.nan if result["too_short"] else float(combined),
     }

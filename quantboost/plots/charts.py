@@ -31,42 +31,44 @@ def plot_lines(
     xlabel: str,
     ylabel: str,
     *,
-    dashed: Mapping[str, tuple[Any, Any]] | None = None,
+    pale: Mapping[str, tuple[Any, Any]] | None = None,
     baseline: float | None = None,
     percent: bool = False,
     log: str = "",
     markers: bool = False,
 ) -> "Figure":
-    """One line for each name. `dashed` lines take the colours in the same order.
+    """One line for each name. `pale` lines take the colours in the same order.
 
     A name whose curve is None only holds its colour's place.
     """
     from matplotlib import dates, ticker
 
     figure, axes = new_figure(xlabel, ylabel)
-    for style, group in (("-", curves), (":", dashed or {})):
+    for is_pale, group in ((True, pale or {}), (False, curves)):
         for number, (name, curve) in enumerate(group.items()):
             if curve is None:
                 continue
             axes.plot(
                 *_thinned(np.asarray(curve[0]), np.asarray(curve[1], float)),
-                linestyle=style,
+                alpha=0.3 if is_pale else 1,
                 color=colour(number),
-                linewidth=1.4 if style == "-" else 1.1,
+                linewidth=1.2,
                 marker="o" if markers else "",
                 markersize=4,
-                label=plain(name) if style == "-" else None,
+                label=None if is_pale else plain(name),
             )
     if baseline is not None:
         axes.axhline(baseline, color=MUTED, linewidth=0.8)
     if isinstance(axes.xaxis.get_major_locator(), dates.DateLocator):
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    elif markers:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
     for name in log:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")
         low, high = axis.get_view_interval()
-        if high / low < 4:
+        if high / low < 6:
             axis.set_major_locator(ticker.MaxNLocator(6))
         elif high / low < 100:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -10,6 +10,7 @@ from quantboost.plots.charts import plot_bars, plot_effect, plot_lines
 from quantboost.report.results import Results
 from quantboost.report.tables import period_returns
 from quantboost.trading.performance import drawdowns
+from quantboost.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,9 +92,9 @@ def _trading_figures(results: Results) -> Iterator[Exhibit]:
     yield Exhibit(
         "trading",
         "Growth of 1",
-        "Solid after costs, dotted before.",
+        "After costs. The pale lines are before costs.",
         plot_lines(
-            growth("net_return"), "", "value", dashed=growth("gross_return"), baseline=1, log="y"
+            growth("net_return"), "", "value", pale=growth("gross_return"), baseline=1, log="y"
         ),
     )
     falls = curves(lambda ledger: -drawdowns(ledger["net_return"].to_numpy()))
@@ -146,7 +147,7 @@ def _trading_figures(results: Results) -> Iterator[Exhibit]:
         yield Exhibit(
             "trading",
             "Rolling Sharpe ratio",
-            f"After costs, over {n_years} year(s), with nothing deducted for cash.",
+            f"After costs, over {counted(n_years, 'year')}, with nothing deducted for cash.",
             plot_lines(ratios, "", "", baseline=0),
         )
     sensitivities = {
@@ -214,6 +215,8 @@ def _model_figures(results: Results) -> Iterator[Exhibit]:
     for model, each in explained.items():
         for feature, effect in each["effects"].items():
             table = pl.DataFrame(effect, strict=False)
+            if table.n_unique("forecast") <= table.n_unique("curve"):
+                continue  # flat: the feature matters only in its tails, or with others
             yield Exhibit(
                 "models",
                 f"{model}: {feature}",

@@ -10,6 +10,7 @@ import jinja2
 from quantboost.report.figures import all_figures
 from quantboost.report.results import Results
 from quantboost.report.tables import all_tables, did_the_audit_pass, does_it_earn, does_it_predict
+from quantboost.wording import counted
 
 
 def _embedded(figure: Any) -> str:
@@ -31,6 +32,7 @@ def render(results: Results) -> str:
     )
     environment.filters |= {
         "embedded": _embedded,
+        "counted": counted,
         "compact": lambda value: json.dumps(value, ensure_ascii=False),
     }
     answers = {

@@ -47,7 +47,7 @@ def does_it_predict(results: Results, model: str) -> Answer:
     )
     if not result["predicts"]:
         return Answer("bad", LUCK, f"{figures}.")
-    proof = "Yes" if (result["r2"] or 0) > 0 else "Yes, in ranking only"
+    proof = "Yes" if result["lowers_loss"] else "Yes, in ranking only"
     return Answer(
         "good",
         proof,

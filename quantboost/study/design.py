@@ -17,6 +17,7 @@ from quantboost.store.features import FeatureStore
 from quantboost.store.labels import LabelStore
 from quantboost.study.inputs import Inputs, reaches
 from quantboost.study.spec import Study
+from quantboost.wording import counted
 
 
 class Window(NamedTuple):
@@ -78,8 +79,8 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
     ):
         raise InputError(
             f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The "
-            f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs {reach} more "
-            "date(s). Choose an earlier date, or a shorter horizon."
+            f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs "
+            f"{counted(reach, 'more date')}. Choose an earlier date, or a shorter horizon."
         )
     starts = period_starts(calendar, plan.refit_every, tested.arg_true()[0]).tolist()
     oldest = [
@@ -92,8 +93,8 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
             raise InputError(
                 "walk_forward.first_test: no rows are left to train on at the refit of "
                 f"{calendar[window.refit]}. Its window has {window.refit - window.oldest:,} "
-                f"dates, and a label is known {reach} date(s) after its decision. Choose a later "
-                "first_test, a longer window or a shorter horizon."
+                f"dates, and a label is known {counted(reach, 'date')} after its decision. Choose "
+                "a later first_test, a longer window or a shorter horizon."
             )
     return windows
 

@@ -13,6 +13,7 @@ from quantboost.study.spec import Strategy, Study
 from quantboost.trading.backtest import Backtest, make_terms, prepare_market
 from quantboost.trading.costs import Costs
 from quantboost.trading.simulator import Market
+from quantboost.wording import counted
 
 _HISTORY = 1000  # dates kept before the first test, for trailing volatility and volume
 
@@ -80,7 +81,7 @@ class Desk:
         ended, notes = int((market.last < len(calendar) - 1).sum()), []
         if ended and isinstance(study.data.delisting_return, float):
             notes.append(
-                f"Hindsight: {ended:,} delisting(s) were inferred from the data ending, and "
+                f"Hindsight: {counted(ended, 'delisting')} inferred from the data ending, and "
                 f"given a return of {study.data.delisting_return:.0%}."
             )
         return cls(strategy, costs, calendar, offset, assets, market, groups, benchmark, notes)

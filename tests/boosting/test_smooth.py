@@ -156,3 +156,12 @@ def test_importance_and_partial_effects_find_the_truth():
     levels = model.partial_effect(0, [0.0], by=1)["forecast"]
     np.testing.assert_allclose(levels, [-1.92, 0, 1.92], atol=0.25)
     assert len(model.plot_marginal_effect(0, by=1).axes[0].lines) == 3
+
+
+def test_a_wide_panels_divisor_does_not_stall_the_fit():
+    rng, times = np.random.default_rng(0), np.arange(100_000) // 500
+    X = rng.standard_normal((len(times), 5))
+    y = 0.05 * X[:, 0] + rng.standard_normal(len(X)) + rng.standard_normal(200)[times]
+    model = qb.SmoothBoostRegressor(25, horizon=5).fit(X, y, times=times)
+    assert model.loglik_divisor_ > 500
+    assert model.marginal_effects(X)[:, 0].mean() == pytest.approx(0.05, rel=0.2)

@@ -202,3 +202,15 @@ def test_the_picture_has_a_band_for_each_split():
         "purged",
         "embargoed",
     ]
+
+
+def test_blocks_can_be_equal_in_rows():
+    def sizes(rows_by_date, n_splits, balance="rows"):
+        times = np.repeat(np.arange(len(rows_by_date)), rows_by_date)
+        folds = qb.PurgedKFold(n_splits, balance=balance).folds(groups=times)
+        return [len(fold.test) for fold in folds]
+
+    assert sizes([1] * 8 + [4] * 4, 3) == [8, 8, 8]
+    assert sizes([3] * 13, 5) == sizes([3] * 13, 5, "dates")
+    assert sizes([100, 1, 1, 1], 3) == [100, 1, 2]
+    assert sizes([1, 1, 1, 100], 3) == [2, 1, 100]

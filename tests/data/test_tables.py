@@ -183,6 +183,7 @@ def test_checks_find_planted_faults():
     close = market["close"].to_numpy().copy()
     close[50:] /= 2
     close[80:86], close[120] = close[80], 0
+    close[30] *= 1.3
     market = (
         market.with_columns(close=close)
         .with_row_index()
@@ -200,6 +201,8 @@ def test_checks_find_planted_faults():
         "missing dates",
         "stale prices",
         "jumps",
+        "spikes",
         "survivors only",
     }
+    assert found["spikes"]["time"].to_list() == [market["time"][30]] * 2
     assert found["jumps"]["time"].to_list() == [market["time"][50]] * 2

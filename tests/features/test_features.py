@@ -80,6 +80,9 @@ def test_splits_dividends_and_corrections():
     )
     found = labels(one(p=[100, 50, 50, 5500]), {"horizon": 1}, price="p", actions=actions)
     assert found == pytest.approx({0: 0, 1: 0.1, 2: 0.1})
+    removed = pl.DataFrame({"entity": "A", "time": [1], "price": [0]})
+    found = labels(one(p=[100, 5, 110, 121]), {"horizon": 1}, price="p", actions=removed)
+    assert found == pytest.approx({2: 0.1})
 
 
 def test_built_in_features_equal_pandas_on_the_calendar():

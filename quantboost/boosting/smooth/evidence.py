@@ -13,7 +13,7 @@ from quantboost.boosting.binning import gather
 from quantboost.boosting.smooth.gates import HARD_SLOPE, LOCATION, SLOPE, apply_gate
 from quantboost.boosting.smooth.moments import COARSE_BINS
 from quantboost.boosting.smooth.scaling import CONSTANT, CONTINUOUS, TWO_VALUED, Features
-from quantboost.boosting.smooth.search import SCORE, Rules
+from quantboost.boosting.smooth.search import CHOSEN_EXPLAINED, SCORE, Rules
 from quantboost.boosting.smooth.workspace import BLOCK, HARD, SMOOTH, Rows, Scratch, Sums, Tree
 from quantboost.compiled import kernel, step
 
@@ -31,7 +31,7 @@ _POOLING = 0.3  # how much one feature's evidence says about the others
 _ROUNDING = 1e-4  # of float32 sums, which in a large sample would pass for evidence
 _OVERWHELMING_GAIN = 60.0
 _MOST_THINNING = 8
-_REST_PERIOD = 3
+_REST_PERIOD, _LONG_REST_PERIOD = 3, 8
 _STEP_BINS = 128
 _MOST_ROWS_TO_LOCATE = 50_000  # with more, the search has placed a step well enough
 
@@ -65,6 +65,8 @@ def set_costs(
         strongest = max(strongest, evidence.relevance[feature] * allowed[feature])
         proven += evidence.proven[feature] * allowed[feature]
     pooled = min(max(pooled, -4.0), 8.0)
+    # Until some gain survives the divisor, an interaction is hardly worth looking for.
+    turns = _REST_PERIOD if strongest else _LONG_REST_PERIOD
     for feature in range(len(kinds)):
         kind, relevance = kinds[feature], evidence.relevance[feature]
         lean = sharp_cost - evidence.sharpness[feature] - pooled if kind == CONTINUOUS else 0.0
@@ -82,7 +84,7 @@ def set_costs(
         searched[0, at_root] = feature
         at_root += 1
         # While others clearly matter, the unproven take turns at the levels below the root.
-        if not proven or evidence.proven[feature] or (number + feature) % _REST_PERIOD == 0:
+        if not proven or evidence.proven[feature] or (number + feature) % turns == 0:
             searched[1, deeper] = feature
             deeper += 1
     return at_root, deeper
@@ -118,12 +120,14 @@ def weigh_level(
             continue  # only the winner was scored on all the rows
         smooth = sums.choices[feature, SMOOTH, SCORE] + min(sums.costs[feature, SMOOTH], 1e9)
         hard = sums.choices[feature, HARD, SCORE] + min(sums.costs[feature, HARD], 1e9)
-        gain = (max(smooth, hard) / rules.precision - parent * (1 + _ROUNDING)) / unit - (
-            1 << level
-        )
+        before = parent * (1 + _ROUNDING)
+        gain = (max(smooth, hard) / rules.precision - before) / unit - (1 << level)
         relevance = min((gain - _NOISE_GAIN) / (_CLEAR_GAIN - _NOISE_GAIN), 1.0)
         evidence.relevance[feature] = max(evidence.relevance[feature], relevance)
-        if feature == tree.features[level] and relevance == 1:
+        # Proof only steers the search, so it leaves out the divisor, which in a wide panel is huge.
+        explained = sums.choices[feature, SMOOTH if smooth > hard else HARD, CHOSEN_EXPLAINED]
+        undivided = gain + (rules.divisor - 1) * (explained - before) / unit
+        if feature == tree.features[level] and undivided >= _CLEAR_GAIN:
             evidence.proven[feature] = 1
         if feature == tree.features[level] and min(smooth, hard) > -np.inf:
             edge = (hard - smooth - _HARD_EDGE_ON_NOISE) / 2

@@ -10,6 +10,7 @@ from quantboost.boosting.smooth.search import Rules
 from quantboost.compiled import inline, step
 
 _LEAST_RIDGE = 1e-6
+_LEAST_STEP = 0.5
 
 
 @inline
@@ -60,6 +61,23 @@ def _inverse_diagonal(system: np.ndarray, a: int) -> float:
 
 
 @step
+def _lengthen_step(totals: np.ndarray, system: np.ndarray, most: float, beta: np.ndarray) -> None:
+    """A wide panel's divisor can shrink a tree to almost nothing, and boosting then crawls.
+
+    Keep the shape that the priors gave it, at no less than half its least-squares size.
+    """
+    size, along, squares = len(beta), 0.0, 1e-300
+    for a in range(size):
+        along += beta[a] * system[size + 1, a]
+        squares += beta[a] ** 2 * _total(totals, 2 * SLOT[a])
+        for b in range(a + 1, size):
+            squares += 2 * beta[a] * beta[b] * system[a, b]
+    factor = min(max(_LEAST_STEP * along / squares, 1.0), most)
+    for a in range(size):
+        beta[a] *= factor
+
+
+@step
 def fit_leaves(
     totals: np.ndarray, rules: Rules, prune: bool, system: np.ndarray, beta: np.ndarray
 ) -> float:
@@ -84,4 +102,6 @@ def fit_leaves(
             determined = max(1 - ridge * _inverse_diagonal(system, a), 1e-6)
             system[size, a] += determined / (2 * rules.precision * (beta[a] ** 2 + 1e-24))
         _solve(system, beta)
+    if rules.adaptive and rules.divisor > 1:
+        _lengthen_step(totals, system, rules.divisor, beta)
     return explained
