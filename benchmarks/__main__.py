@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import quantboost as qb
-from benchmarks import accuracy, boosters, false_alarms, pipeline, studies
+from benchmarks import accuracy, boosters, false_alarms, interfaces, pipeline, studies
 from benchmarks.common import friedman
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "As-of reads: size and memory": pipeline.as_of_scaling,
     "Splitting": pipeline.splitting,
     "Backtest and rank IC": pipeline.evaluation,
+    "Awkward matrices": interfaces.awkward_matrices,
+    "Every feature": interfaces.every_feature,
     "The demo": studies.demo,
     "A large study": studies.large_study,
     "False claims of skill": false_alarms.claims_of_skill,

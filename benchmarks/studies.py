@@ -22,6 +22,7 @@ def demo() -> str:
     """`quantboost run studies/us_stocks.toml` and other commands, in seconds."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/kernels"}
+        prices = f"{folder}/starter/market.csv"
 
         def seconds(*arguments: object) -> float:
             command = [sys.executable, "-m", "quantboost", *map(str, arguments)]
@@ -36,6 +37,11 @@ def demo() -> str:
             ["a run that reuses every fit", seconds("run", DEMO, "--out", f"{folder}/second")],
             ["`report`", seconds("report", f"{folder}/second")],
             ["`predict`", seconds("predict", DEMO, "--out", f"{folder}/second")],
+            ["`audit`", seconds("audit", DEMO, "--out", f"{folder}/second")],
+            ["`init`", seconds("init", f"{folder}/starter")],
+            ["`inspect` of its 70,000 rows", seconds("inspect", prices)],
+            ["`ingest` of them", seconds("ingest", prices, "--store", folder, "--delay", "1d")],
+            ["`run` of its study", seconds("run", f"{folder}/starter/study.toml")],
             ["`--help`", seconds("--help")],
         ]
         stamps = {}

@@ -68,7 +68,7 @@ class Matrix:
         assets, columns = _index_entities(frame["entity"].cast(pl.String))
         values, numbers = empty_matrix(len(calendar), len(assets)), frame[column].to_frame()
         inputs = (
-            np.require(each, requirements="CW")
+            np.require(each, requirements=["C", "W"])
             for each in (dates, columns, _numbers(numbers, what)[:, 0])
         )
         if _scatter(*inputs, np.zeros(values.shape, bool), values):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, create_model
 
 from quantboost.study.spec import Study
 from quantboost.trading.simulator import LEDGER
@@ -57,7 +57,7 @@ TABLES: dict[str, tuple[str, bool, dict[str, Any]]] = {
 
 
 def schemas() -> dict[str, dict[str, Any]]:
-    rows = {
+    models: dict[str, type[BaseModel]] = {
         name: create_model(
             name,
             __doc__=about,
@@ -66,7 +66,7 @@ def schemas() -> dict[str, dict[str, Any]]:
         )
         for name, (about, is_open, columns) in TABLES.items()
     }
-    return {name: model.model_json_schema() for name, model in {"study": Study, **rows}.items()}
+    return {name: model.model_json_schema() for name, model in ({"study": Study} | models).items()}
 
 
 if __name__ == "__main__":

@@ -264,7 +264,8 @@ def prepare_market(
         raise InputError(
             "impact and max_participation need `volume`, in money. Give it, or leave them out."
         )
-    scale, volume = _UNUSED, _UNUSED if volume is None else _own(volume)
+    scale: np.ndarray = _UNUSED
+    volume = _UNUSED if volume is None else _own(volume)
     if costs.impact:
         scale, given = np.empty(values.shape), _UNUSED if volatility is None else _own(volatility)
         fill_impact_scale(values, given, volume, np.zeros((2, 3, len(last))), scale)
