@@ -48,6 +48,8 @@ def _explain(root: type[Spec], settings: Any, problem: Any) -> str:
                 f"{place} has the unknown kind {problem['ctx']['tag']!r}. "
                 f"{suggest(problem['ctx']['tag'], kinds)}"
             )
+        case "int_parsing" if path[-1:] in (["first_test"], ["sealed_from"]):
+            return f"{place} is {problem['input']!r:.60}. Write a date as YYYY-MM-DD."
         case "value_error":
             return f"{place}: {problem['ctx']['error']}" if path else str(problem["ctx"]["error"])
     return f"{place} is {problem['input']!r:.60}. {problem['msg'].replace('Input', 'It', 1)}."

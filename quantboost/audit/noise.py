@@ -20,6 +20,9 @@ def with_noise(
         ):
             continue
         present = column.drop_nulls()
+        # A whole number or a name may be a key, such as a month, which must not point to the past.
+        if not column.dtype.is_float() and column.gather(positions).count():
+            present = column.gather(positions).drop_nulls()
         draws = present.gather(rng.integers(len(present), size=len(positions)))
         if column.dtype.is_float():
             # Signs stay, so prices are still prices; sizes may pass the old extremes.

@@ -1,11 +1,12 @@
 """Proving look-ahead: recompute a function without its future, and compare the past."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from quantboost.audit.cuts import choose_cuts
 from quantboost.audit.noise import with_noise
 from quantboost.audit.result import AuditResult
 from quantboost.data.calendar import index_times
@@ -17,10 +18,11 @@ from quantboost.data.frames import (
     require_complete,
     to_polars,
 )
+from quantboost.errors import InputError, suggest
 from quantboost.wording import counted
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish
-_COPY, _SIDE = "·copy", "·side"
+_COPY = "·copy"
 _ROUNDING: dict[type, float] = {pl.Float64: 1e-9, pl.Float32: 1e-4}
 
 Differences = dict[str, pl.DataFrame]  # by column: the keys of the rows that differ
@@ -29,13 +31,23 @@ Differences = dict[str, pl.DataFrame]  # by column: the keys of the rows that di
 class _Replay:
     """A function and its data, in the data's own library."""
 
-    def __init__(self, function: Callable[[Any], Any], data: Any, labels: Collection[str]) -> None:
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        data: Any,
+        labels: Mapping[str, int],
+        published: Mapping[str, np.ndarray],
+    ) -> None:
         self.function, self.original, self.labels = function, data, labels
         self.data = to_polars(data)
         require_columns(self.data, ["time"], "The data")
         self.clock = "known_at" if "known_at" in self.data else "time"
         require_complete(self.data, [self.clock], "The data")
         self.calendar, self.dates = index_times(self.data[self.clock])
+        # For some columns, the position of the date by which each row's value is known.
+        self.known = {name: self.dates + span for name, span in labels.items() if name in self.data}
+        self.known |= {name: np.maximum(self.dates, each) for name, each in published.items()}
+        self.result_columns: list[str] = []
         self.rounding: set[str] = set()
         self.compared: set[str] = set()
 
@@ -60,17 +72,33 @@ class _Replay:
             if name in result
         )
         keys = [key for key in (*KEYS, "known_at") if key in result]
-        return result.drop(self.labels, strict=False).with_columns(
+        self.result_columns = result.columns
+        return result.drop(list(self.labels), strict=False).with_columns(
             pl.int_range(pl.len()).over(keys).alias(_COPY)
             if _has_repeats(result, keys)
             else pl.lit(0, pl.Int64).alias(_COPY)
         )
 
     def altered_after(self, cut: int) -> pl.DataFrame:
-        altered = with_noise(self.data, self.dates > cut, (*KEYS, "known_at"), cut)
-        # A label on the cut date itself is also still to come.
-        others = set(altered.columns) - set(self.labels)
-        return with_noise(altered, self.dates == cut, others, cut)
+        altered = with_noise(self.data, self.dates > cut, (*KEYS, "known_at", *self.known), cut)
+        return altered.with_columns(
+            with_noise(self.data[[name]], known > cut, (), cut).to_series()
+            for name, known in self.known.items()
+        )
+
+    def without_unknown_rows(self, result: pl.DataFrame, cut: int) -> pl.DataFrame:
+        """A result by `time` lacks a row whose data is not yet known, which is no look-ahead."""
+        if self.clock == "time" or "known_at" in result:
+            return result
+        keys = [key for key in KEYS if key in result and key in self.data]
+        rows, later = self.data.select(keys), self.dates > cut
+        unknown = rows.filter(later).join(rows.filter(~later), keys, "anti")
+        return result.join(
+            unknown.cast({key: result[key].dtype for key in keys}),
+            keys,
+            "anti",
+            maintain_order="left",
+        )
 
     def differences(
         self, base: pl.DataFrame, other: pl.DataFrame, first: int, last: int
@@ -102,14 +130,16 @@ class _Replay:
     def _changed(self, old: pl.Series, new: pl.Series) -> pl.Series:
         if not (old.dtype.is_numeric() and new.dtype.is_numeric()):
             self.compared |= {old.name} if old.count() else set()
+            if old.dtype.is_nested():
+                return old.ne_missing(new.cast(old.dtype, strict=False))
             return old.cast(pl.String).ne_missing(new.cast(pl.String))
         a, b = old.cast(pl.Float64).to_numpy(), new.cast(pl.Float64).to_numpy()
         finite = np.abs(a[np.isfinite(a)])
         self.compared |= {old.name} if len(finite) else set()
         share = _ROUNDING.get(type(old.dtype), 0)
-        close = np.isclose(
-            a, b, rtol=share, atol=share * finite.mean() if len(finite) else 0, equal_nan=True
-        )
+        # The median, since a few huge values would make any difference look small.
+        typical = np.median(finite[finite > 0][:: len(finite) // 10_000 + 1]) if finite.any() else 0
+        close = np.isclose(a, b, rtol=share, atol=share * typical, equal_nan=True)
         if (close & (a != b) & ~np.isnan(a)).any():
             self.rounding.add(old.name)
         return pl.Series(~close)
@@ -119,57 +149,32 @@ def _has_repeats(frame: pl.DataFrame, keys: list[str]) -> bool:
     return frame.select(keys).hash_rows().n_unique() < len(frame)
 
 
-def _spread(candidates: np.ndarray, count: int) -> list[int]:
-    """Evenly spread, but not evenly spaced, which could land on month ends alone."""
-    shares = (np.arange(count) + (np.arange(1, count + 1) * 0.618) % 1) / max(count, 1)
-    return candidates[(shares * len(candidates)).astype(int)].tolist() if len(candidates) else []
-
-
-def choose_cuts(data: pl.DataFrame, dates: np.ndarray, count: int) -> list[int]:
-    """Dates spread over the calendar, and dates beside missing values, gaps and entities' ends."""
-    last = int(dates.max())
-    frame = data.with_columns(
-        pl.Series(_SIDE, dates), entity=pl.col("entity") if "entity" in data else pl.lit("")
-    )
-    frame = frame.sort("entity", _SIDE)
-    date, continues = pl.col(_SIDE), pl.col("entity").eq_missing(pl.col("entity").shift(-1))
-    edges = [~continues, continues & (date.shift(-1) > date + 1)]
-    for column in data:
-        missing = (
-            pl.col(column.name).is_null() | pl.col(column.name).is_nan()
-            if column.dtype.is_float()
-            else pl.col(column.name).is_null()
-        )
-        edges.append(missing & continues & ~missing.shift(-1))
-    found = frame.select(
-        date.filter(edge).unique().sort().implode().alias(str(k)) for k, edge in enumerate(edges)
-    ).row(0)
-    kinds = [np.array([each for each in kind if each < last], int) for kind in found]
-    kinds[0] = np.maximum(kinds[0] - 1, 0) if len(kinds[0]) else kinds[0]
-    kinds[1] = np.minimum(kinds[1] + 1, last - 1) if len(kinds[1]) else kinds[1]  # inside the gap
-    cuts = [
-        cut
-        for kind in [kind for kind in kinds if len(kind)][: 2 * count]
-        for cut in _spread(kind, max(count // 3, 1))
-    ]
-    return sorted({*cuts, *_spread(np.arange(last), count)})
-
-
 def audit_features(
-    function: Callable[[Any], Any], data: Any, *, labels: Collection[str] = (), n_cuts: int = 10
+    function: Callable[[Any], Any],
+    data: Any,
+    *,
+    labels: str | Collection[str] | Mapping[str, int] = (),
+    n_cuts: int = 10,
+    published: Mapping[str, np.ndarray] | None = None,
 ) -> AuditResult:
-    """Check that a function from a long frame to a frame of entity, time and features never reads
-    ahead.
+    """Check that a function from a long frame to entity, time and features never reads ahead.
 
     At each cut date it is run with the later rows removed, and with their values altered. If the
-    data has `known_at`, later means known later. `labels` are columns that may look ahead.
+    data has `known_at`, later means known later. `labels` are columns that may look ahead, by one
+    date or by as many as a dict gives. `published` is for columns that are known after their rows:
+    for each row, the position among the data's dates of the first on which its value is known.
     """
-    replay = _Replay(function, data, labels)
+    if not isinstance(labels, Mapping):
+        labels = dict.fromkeys([labels] if isinstance(labels, str) else labels, 1)
+    replay = _Replay(function, data, labels, published or {})
     base, last = replay.run(), len(replay.calendar) - 1
+    for name in labels:
+        if name not in (columns := [*replay.data.columns, *replay.result_columns]):
+            raise InputError(f"labels: there is no column {name!r}. {suggest(name, columns)}")
     result = AuditResult("feature replay", "")
     random = set(replay.differences(base, replay.run(), 0, last))
     leaks: dict[str, list[dict[str, Any]]] = {}
-    cuts, errors = choose_cuts(replay.data, replay.dates, n_cuts), []
+    cuts, errors = choose_cuts(replay.data, replay.calendar, replay.dates, n_cuts), []
     replay.compared.clear()
     for cut in cuts:
         for how in ("cut off", "altered"):
@@ -185,7 +190,8 @@ def audit_features(
                     f"{error!r}"
                 )
                 continue
-            for column, rows in replay.differences(base, other, 0, cut).items():
+            expected = replay.without_unknown_rows(base, cut) if how == "cut off" else base
+            for column, rows in replay.differences(expected, other, 0, cut).items():
                 row = rows.sort("time").row(0, named=True)
                 reach = (
                     cut + 1 - int(replay.calendar.search_sorted(row.get("known_at", row["time"])))

@@ -34,7 +34,7 @@ _MARGIN = 0.2  # of correlation, beyond what the past and an echo explain
 _OUTRIGHT, _OUTRIGHT_CHANGE = 0.55, 0.4
 _SAME_AS_LABEL = 0.85
 _FALSE_ALARMS = 0.002
-_FEWEST_ROWS = 50
+_FEWEST_ROWS, _SAMPLED_ROWS = 50, 4000
 
 
 @dataclass
@@ -59,11 +59,15 @@ class _Rows:
         self._keys = self.frame["entity"].rle_id().to_numpy().astype(np.int64) << 32 | self.dates
         self._sources: dict[int, np.ndarray] = {}
 
-    def shifted(self, values: np.ndarray, lead: int) -> np.ndarray:
-        if lead not in self._sources:
-            found = np.minimum(np.searchsorted(self._keys, self._keys + lead), len(values) - 1)
-            self._sources[lead] = np.where(self._keys[found] == self._keys + lead, found, -1)
-        return np.append(values, np.nan)[self._sources[lead]]
+    def _find(self, keys: np.ndarray) -> np.ndarray:
+        found = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
+        return np.where(self._keys[found] == keys, found, -1)
+
+    def shifted(self, values: np.ndarray, lead: int, rows: np.ndarray | None = None) -> np.ndarray:
+        if rows is None and lead not in self._sources:
+            self._sources[lead] = self._find(self._keys + lead)
+        sources = self._sources[lead] if rows is None else self._find(self._keys[rows] + lead)
+        return np.where(sources < 0, np.nan, values[sources])
 
     def numbers(self, name: str) -> np.ndarray:
         values = self.frame[name].cast(pl.Float64).to_numpy()
@@ -107,6 +111,8 @@ def screen_timing(
     )
     known, filled = (~np.isnan(targets)).astype(np.float32), np.nan_to_num(targets)
     critical = -ndtri(_FALSE_ALARMS / (2 * len(targets) * max(len(numeric), 1)))
+    sampled = np.random.default_rng(0).permutation(len(y))[:_SAMPLED_ROWS]
+    unfinished = np.array([rows.shifted(series[2], -age, sampled) for age in range(horizon + 1)])
     profile, screened = [], 0
     for name in numeric:
         x = rows.numbers(name)
@@ -142,9 +148,12 @@ def screen_timing(
                         LEADS[j],
                     )
                 )
+        if len(unfinished) > 2:
+            suspects += _copy_of_unfinished_label(unfinished, change[sampled], horizon)
         if suspects:
             delay, (size, kind, lead) = max(suspects)[0], max(suspect[1:] for suspect in suspects)
-            row = "its own row" if lead == 0 else f"{counted(lead, 'date')} later"
+            side = "later" if lead > 0 else "earlier, which has not ended"
+            row = f"the row {counted(abs(lead), 'date')} {side}" if lead else "its own row"
             result.fail(
                 f"Column {name!r} moves with {_WORDS[kind]} on {row} (rank correlation "
                 f"{size:.2f}), more closely than prediction can explain. This is statistical "
@@ -172,6 +181,23 @@ def screen_timing(
         orient="row",
     )
     return result
+
+
+def _copy_of_unfinished_label(
+    changes: np.ndarray, own: np.ndarray, horizon: int
+) -> list[tuple[int, float, str, int]]:
+    """`changes` has the label's change 0 to `horizon` dates ago. Only the last has ended."""
+    products = changes * own
+    both = ~np.isnan(products)
+    if both.sum(axis=1).min() < _FEWEST_ROWS:
+        return []
+    norms = np.nansum(both * changes**2, axis=1) * np.nansum(both * own**2, axis=1)
+    sizes = np.abs(np.nansum(products, axis=1)) / np.sqrt(norms + 1e-300)
+    age = 1 + int(sizes[1:-1].argmax())
+    # A slow label's changes all look alike, so the match must be far closer than that last one.
+    if sizes[age] > max(_SAME_AS_LABEL, (2 + sizes[-1]) / 3):
+        return [(horizon - age, float(sizes[age]), "change", -age)]
+    return []
 
 
 def _suspects(correlations: np.ndarray) -> list[tuple[int, int, float]]:

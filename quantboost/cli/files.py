@@ -117,4 +117,12 @@ def ingest_file(file: Path, store: Path, given: dict[str, Any]) -> None:
     version = FeatureStore(store, given["zone"]).write(
         name, frame, int(delay) if delay and delay.isdigit() else delay
     )
+    if (
+        "known_at" in frame
+        and frame["known_at"].dtype == frame["time"].dtype
+        and (early := (frame["known_at"] < frame["time"]).sum())
+    ):
+        say(
+            f"{early:,} rows are known before their period ends, which is right only for forecasts."
+        )
     say(f"Table {name!r} in {store} holds these {len(frame):,} rows, at version {version}.")

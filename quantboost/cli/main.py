@@ -34,7 +34,7 @@ Decimal = Annotated[str | None, _option("The decimal mark: . or ,")]
 Wide = Annotated[str | None, _option("With a column per entity: a name for the values.")]
 Missing = Annotated[list[str] | None, _option("A further spelling of a missing number.")]
 Text = Annotated[list[str] | None, _option("A column to keep as text.")]
-Encoding = Annotated[str | None, _option("utf-8, utf-16 or latin-1.")]
+Encoding = Annotated[str | None, _option("If not UTF-8: cp1252, utf-16 or the like.")]
 Sheet = Annotated[str | None, _option("A workbook's sheet.")]
 Table = Annotated[int | None, _option("Which of the file's tables, counted from 1.")]
 

@@ -69,6 +69,11 @@ def show_results(results: Results) -> None:
             f"{model}. Predicts: {does_it_predict(results, model).text}. Earns after costs: "
             f"{does_it_earn(results, model).text}."
         )
+    for check in results.summary["data"]["checks"]:
+        if check["check"] != "survivors only":  # the audit says that
+            say(f"Data check: {check['check']} ({check['count']:,}). {check['message']}")
+    for note in results.summary["data"]["notes"]:
+        say(note)
     audit, run = did_the_audit_pass(results), results.summary["run"]
     say(f"Audit passed: {audit.text}. {audit.detail}")
     for check in results.audit["checks"]:

@@ -120,6 +120,8 @@ def _read(groups: Any) -> Spans:
 
 
 def _columns(groups: Any) -> tuple[list[Any], Any]:
+    if hasattr(groups, "levels"):  # a pandas MultiIndex
+        groups = groups.to_frame(index=False)
     if hasattr(groups, "columns"):
         names = [name for name in groups.columns if name != "entity"]
         if set(names) == {"time", "end"}:

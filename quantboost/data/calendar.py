@@ -46,6 +46,13 @@ def check_duration(duration: str, what: str) -> str:
     return duration
 
 
+def reject_minutes(times: pl.Series, duration: str) -> None:
+    if times.dtype == pl.Date and re.fullmatch(r"\d+m", duration):
+        raise InputError(
+            f"{duration!r} means minutes, but these are dates. Months are '{duration}o'."
+        )
+
+
 def as_series(calendar: np.ndarray) -> pl.Series:
     """A NumPy calendar in polars, which takes only some of NumPy's time units."""
     if calendar.dtype.kind == "M" and np.datetime_data(calendar.dtype)[0] not in ("D", "ns"):
@@ -76,6 +83,7 @@ def position_before(calendar: pl.Series, position: int, length: int | str) -> in
 
 def _require_dates(calendar: pl.Series, duration: str) -> None:
     check_duration(duration, "A period")
+    reject_minutes(calendar, duration)
     if not calendar.dtype.is_temporal():
         raise InputError(f"The period {duration!r} needs dates, but the times are plain numbers.")
 

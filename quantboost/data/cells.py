@@ -1,8 +1,11 @@
 """A text file or a worksheet as a grid of strings."""
 
 import glob
+import gzip
+import shutil
+import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,7 +14,7 @@ from quantboost.errors import InputError
 MAX_FILE_BYTES = 16 << 30
 _DIALECT = (
     "all_varchar = true, header = false, null_padding = true, strict_mode = false, comment = '', "
-    "quote = '\"', escape = '\"', encoding = $encoding, compression = $compression"
+    "quote = '\"', escape = '\"', compression = $compression"
 )
 
 
@@ -24,7 +27,10 @@ def read_cells(path: Path, encoding: str, sheet: int | str) -> Cells:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"It is larger than {MAX_FILE_BYTES >> 30} GiB. Convert it to Parquet.")
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-    grid, separator = (_worksheet(path, sheet), "") if is_workbook else _text(path, encoding)
+    if is_workbook:
+        grid, separator = _worksheet(path, sheet), ""
+    else:
+        grid, separator = _text(path) if encoding == "utf-8" else _recoded_text(path, encoding)
     grid = grid.select(pl.all().str.strip_chars().replace("", None))
     if grid.width:
         grid = grid.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -33,13 +39,30 @@ def read_cells(path: Path, encoding: str, sheet: int | str) -> Cells:
     return Cells(grid, separator == ";")
 
 
-def _text(path: Path, encoding: str) -> tuple[pl.DataFrame, str]:
+def _recoded_text(path: Path, encoding: str) -> tuple[pl.DataFrame, str]:
+    """DuckDB would have to download an extension for most encodings, cp1252 among them."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        try:
+            with (
+                opener(path, "rt", encoding=encoding) as text,
+                copy.open("w", encoding="utf-8") as out,
+            ):
+                shutil.copyfileobj(text, out)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(
+                f"It cannot be read as {encoding} ({error}). Check `encoding`."
+            ) from error
+        return _text(copy)
+
+
+def _text(path: Path) -> tuple[pl.DataFrame, str]:
     import duckdb
 
     compression = "gzip" if path.suffix.lower() == ".gz" else "none"
     options = {
         "path": glob.escape(str(path.resolve())),
-        "encoding": encoding,
         "compression": compression,
     }
     try:
@@ -59,7 +82,8 @@ def _text(path: Path, encoding: str) -> tuple[pl.DataFrame, str]:
     except duckdb.Error as error:
         if "utf-8" in str(error).lower():
             raise InputError(
-                "It is not UTF-8 text. Save it as UTF-8, or set encoding to 'latin-1' or 'utf-16'."
+                "It is not UTF-8 text. Save it as UTF-8, or set encoding, such as to 'cp1252' for "
+                "a CSV from Excel or 'utf-16' for its Unicode text."
             ) from error
         raise InputError(f"It cannot be read as a table: {str(error).splitlines()[0]}") from error
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from quantboost.data.calendar import elapsed_days
 from quantboost.data.frames import KEYS
-from quantboost.data.panel import DATE, LISTED, RETURN, MarketColumns, Panel
+from quantboost.data.panel import DATE, DELISTED, LISTED, RETURN, MarketColumns, Panel
 
 _STALE_RUN = 5
 _JUMP = np.log(1.5)
@@ -94,10 +94,21 @@ def check_panel(panel: Panel) -> list[Finding]:
                 _spikes(listed),
             ),
         ]
-    ends = listed.group_by("entity", maintain_order=True).agg(
-        pl.col(DATE).max(), pl.col("time").max()
+    ends = (
+        frame.filter(pl.col(LISTED) | pl.col(DELISTED))
+        .group_by("entity", maintain_order=True)
+        .agg(pl.col(DATE, "time", DELISTED).max())
     )
-    if len(ends) > 1 and (ends[DATE] == len(panel.calendar) - 1).all():
+    ended = ends.filter(pl.col(DATE) < len(panel.calendar) - 1)
+    if (assumed := panel.market.assumed_delisting_return) is not None:
+        message = (
+            "Hindsight: these delistings were inferred from the data ending, and given a return "
+            f"of {assumed:.0%}."
+        )
+        findings.append(
+            Finding("inferred delistings", message, ended.filter(~pl.col(DELISTED)).select(KEYS))
+        )
+    if len(ends) > 1 and ended.is_empty():
         message = (
             "No asset ever leaves this panel: it holds survivors only, which flatters any result."
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.calendar import check_duration
+from quantboost.data.calendar import check_duration, reject_minutes
 from quantboost.errors import InputError
 
 Duration = str | int | dt.timedelta
@@ -66,6 +66,7 @@ def later(times: pl.Series, duration: Duration, setting: str) -> pl.Series:
             )
         return times + duration if duration else times
     check_duration(duration, setting)
+    reject_minutes(times, duration)
     if kind_of(times) == "numbers":
         raise InputError(
             f"{setting} is {duration!r}, but {times.name!r} holds plain numbers. Give a count."

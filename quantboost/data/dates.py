@@ -1,5 +1,6 @@
 """Dates as market data spells them. A month, a quarter or a year stands for its last day."""
 
+import contextlib
 import datetime as dt
 
 import polars as pl
@@ -31,6 +32,7 @@ _PERIODS = (
     rf"^{_YEAR}$",
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_FIRST_MONTH = 160_001
 _EXCEL_DAYS_TO_1970 = 25_569
 
 
@@ -47,6 +49,16 @@ def drop_midnight(times: pl.Series) -> pl.Series:
     """Naive times that are all midnight are how pandas and spreadsheets hold bare dates."""
     is_naive = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None
     return times.dt.date() if is_naive and (times.dt.time() == dt.time()).all() else times
+
+
+def read_spelled(times: pl.Series) -> pl.Series:
+    """Text, and whole numbers that all read as YYYYMM or YYYYMMDD, as times. Others stay."""
+    if times.dtype == pl.String:
+        return parse_times(times)
+    if times.dtype.is_integer() and not (times.head(1) < _FIRST_MONTH).any():
+        with contextlib.suppress(InputError):
+            return parse_times(times)
+    return times
 
 
 def parse_times(column: pl.Series, date_format: str | None = None) -> pl.Series:
@@ -88,7 +100,21 @@ def _declared(text: pl.Series, date_format: str) -> pl.Series:
         raise InputError(f"date_format {date_format!r} is not valid: {error}") from error
 
 
+def _with_october(text: pl.Series) -> pl.Series:
+    """A spreadsheet writes the month 2019.10 as 2019.1."""
+    short = text.filter(text.str.contains(r"^\d{4}\.\d$"))
+    if text.str.contains(r"^\d{4}\.0\d$").any():
+        return text.str.replace(r"^(\d{4})\.1$", "$1.10")
+    if len(short) and not text.str.contains(r"^\d{4}\.10$").any():
+        raise InputError(
+            f"In column {text.name!r}, {short[0]!r} could be a month, a quarter or part of a "
+            "year. Set date_format to '%Y.%m', or write it like 2019-10 or 2019Q1."
+        )
+    return text
+
+
 def _recognised(text: pl.Series) -> pl.Series:
+    text = _with_october(text)
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
     days = _days(parts["day"].str.replace_all(r"[-/.,:\s]+", "-").alias(text.name), text)
     if parts["hour"].null_count() == len(parts) or days.dtype != pl.Date:

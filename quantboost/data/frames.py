@@ -22,13 +22,29 @@ def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
     if is_pandas(frame):
         frame = frame.to_frame() if frame.ndim == 1 else frame
         levels = [name for name in frame.index.names if name is not None and name not in frame]
-        return pl.from_pandas(frame.reset_index(levels) if levels else frame)
+        frame = frame.reset_index(levels) if levels else frame
+        periods = [name for name, dtype in frame.dtypes.items() if hasattr(dtype, "freq")]
+        if periods:
+            frame = frame.assign(**{name: period_ends(frame[name].dt) for name in periods})
+        return pl.from_pandas(frame)
     if isinstance(frame, dict) or getattr(getattr(frame, "dtype", None), "names", None):
         return pl.DataFrame(frame)
     raise InputError(
         f"{what} must be a polars or pandas frame, a dict of columns or a NumPy record array, "
         f"not {type(frame).__name__}."
     )
+
+
+def period_ends(periods: Any) -> Any:
+    """The last days of pandas periods, which stand for them."""
+    ends = periods.to_timestamp(how="end")
+    return getattr(ends, "dt", ends).normalize()
+
+
+def entity_text(entity: pl.Series) -> pl.Series:
+    """Identifiers as text. A pandas merge turns 10001 into 10001.0, which is still the same."""
+    text = entity.cast(pl.String)
+    return text.str.strip_suffix(".0") if entity.dtype.is_float() else text
 
 
 def series_from_pandas(series: Any) -> pl.Series:
@@ -48,7 +64,12 @@ def like(result: pl.DataFrame, original: Any, keep_index: bool = False) -> Any:
 def require_columns(frame: pl.DataFrame, names: list[str], what: str) -> None:
     for name in names:
         if name not in frame.columns:
-            raise InputError(f"{what} has no column {name!r}. {suggest(name, frame.columns)}")
+            remedy = (
+                f"Give that name to one of {frame.columns[:20]}."
+                if name in KEYS
+                else suggest(name, frame.columns)
+            )
+            raise InputError(f"{what} has no column {name!r}. {remedy}")
 
 
 def require_complete(frame: pl.DataFrame, names: list[str], what: str) -> None:
@@ -65,11 +86,11 @@ def describe_row(row: dict[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in row.items())
 
 
-def require_unique(frame: pl.DataFrame, keys: list[str], what: str) -> None:
+def require_unique(frame: pl.DataFrame, keys: list[str], what: str, remedy: str = "") -> None:
     repeated = frame.select(keys).is_duplicated()
     if repeated.any():
         example = describe_row(frame.select(keys).filter(repeated).row(0, named=True))
         raise InputError(
             f"{what} has duplicate rows for {example} ({repeated.sum():,} rows in all). "
-            f"Keep one row per {' and '.join(keys)}."
+            + (remedy or f"Keep one row per {' and '.join(keys)}.")
         )

@@ -8,10 +8,12 @@ import polars as pl
 
 from quantboost.compiled import exact_kernel
 from quantboost.data.calendar import index_times
-from quantboost.data.dates import parse_times
+from quantboost.data.dates import parse_times, read_spelled
 from quantboost.data.frames import (
     KEYS,
+    entity_text,
     is_pandas,
+    period_ends,
     require_columns,
     require_complete,
     require_unique,
@@ -42,6 +44,9 @@ class Matrix:
     def of(cls, table: Any, value: str) -> "Matrix":
         """From a long frame of entity, time and `value`, or a wide one indexed by date."""
         what = f"The table of {value}s"
+        if is_pandas(table) and table.index.nlevels == 2 and "entity" not in table.index.names:
+            time_first = table.index.levels[0].dtype.kind == "M"  # as `stack` leaves it
+            table = table.rename_axis(KEYS[::-1] if time_first else KEYS)
         if (
             is_pandas(table)
             and "entity" not in [*table.index.names, *getattr(table, "columns", [])]
@@ -49,9 +54,7 @@ class Matrix:
         ):
             table = table.to_frame() if table.ndim == 1 else table
             index = (
-                table.index.to_timestamp(how="end").normalize()
-                if hasattr(table.index, "to_timestamp")
-                else table.index
+                period_ends(table.index) if hasattr(table.index, "to_timestamp") else table.index
             )
             return cls._wide(
                 series_from_pandas(index.to_series()), list(table.columns), table, what
@@ -65,7 +68,7 @@ class Matrix:
         require_columns(frame, [column], what)
         require_complete(frame, KEYS, what)
         calendar, dates = index_times(_times(frame["time"]))
-        assets, columns = _index_entities(frame["entity"].cast(pl.String))
+        assets, columns = _index_entities(entity_text(frame["entity"]))
         values, numbers = empty_matrix(len(calendar), len(assets)), frame[column].to_frame()
         inputs = (
             np.require(each, requirements=["C", "W"])
@@ -156,6 +159,7 @@ def _scatter(
 
 
 def _times(times: pl.Series) -> pl.Series:
+    times = read_spelled(times)
     if times.dtype.is_numeric():
         return times.cast(pl.Int64) if times.dtype.is_integer() else times
     times = parse_times(times)

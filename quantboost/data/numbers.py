@@ -56,7 +56,7 @@ class NumberColumn:
             return {"."}
         return {mark for mark, count in counts.items() if count == max(counts.values())}
 
-    def parse(self, decimals: set[str], semicolons: bool) -> pl.Series:
+    def parse(self, decimals: set[str], semicolons: bool, keep_percent: bool) -> pl.Series:
         """`decimals` holds the marks still possible, given this column and the rest of the file."""
         if len(decimals) > 1:
             unsure = self.text.filter(self.text.str.contains("[.,]" if semicolons else ","))
@@ -74,11 +74,12 @@ class NumberColumn:
         negative = pl.any_horizontal(pl.col("open", "late_sign").is_not_null()) | pl.col(
             "sign"
         ).is_in(["-", "−"])
+        exponents = _EXPONENTS | ({"%": ""} if keep_percent else {})
         spelled = pl.concat_str(
             pl.when(negative).then(pl.lit("-")).otherwise(pl.lit("")),
             pl.col("digits").str.replace_all(f"[^0-9{decimal}]", "").str.replace(",", "."),
             pl.col("exponent").fill_null(""),
-            pl.col("unit").str.to_lowercase().replace(_EXPONENTS).fill_null(""),
+            pl.col("unit").str.to_lowercase().replace(exponents).fill_null(""),
         )
         valid = pl.col("digits").str.contains(_grammar(decimal))
         values = parts.select(

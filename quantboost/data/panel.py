@@ -2,26 +2,31 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
+from quantboost.data.actions import apply_actions
 from quantboost.data.frames import (
     KEYS,
     describe_row,
+    entity_text,
     require_columns,
     require_complete,
     require_unique,
 )
+from quantboost.data.layout import name_key
 from quantboost.data.tables import find_column, sort_rows
+from quantboost.data.universe import is_member
 from quantboost.errors import InputError
 from quantboost.spec import Spec
 
 MAX_PANEL_ROWS = 200_000_000
 # The panel's own columns, named so that no file's can collide with them.
 DATE, ROW, LISTED, MEMBER = "·date", "·row", "·listed", "·member"
+DELISTED = "·delisted"
 RETURN, LEVEL, TURNOVER, EXIT = "·return", "·level", "·volume", "·exit"
 
 
@@ -40,9 +45,12 @@ class MarketColumns(Spec):
     delisting_return: float | str | None = Field(
         None,
         description=(
-            "A column that is filled on an asset's last row, or one simple return for all whose "
-            "data ends."
+            "A column that is filled on an asset's last row, and adds to that row's return. Or "
+            "one fraction, which follows the last row of any asset whose data ends."
         ),
+    )
+    missing_delisting_return: float | None = Field(
+        None, ge=-1, description="That fraction, for assets whose cell in the column is empty."
     )
 
     @model_validator(mode="after")
@@ -55,6 +63,11 @@ class MarketColumns(Spec):
             raise ValueError("delisting_return is a fraction, and cannot be below -1.")
         return self
 
+    @property
+    def assumed_delisting_return(self) -> float | None:
+        given = self.delisting_return
+        return given if isinstance(given, float) else self.missing_delisting_return
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -62,7 +75,8 @@ class Panel:
 
     So within an entity, a shift by rows is a shift by dates. RETURN runs from the last price seen,
     and LEVEL compounds it. LISTED marks rows that have a price, and MEMBER those of them that are
-    in the universe. EXIT is the delisting return that follows an entity's last row.
+    in the universe. DELISTED marks a row whose RETURN includes a declared delisting return. EXIT
+    is the return that follows an entity's last row: 0 after such a row, and else the assumed one.
     """
 
     frame: pl.DataFrame
@@ -80,7 +94,8 @@ class Panel:
     ) -> "Panel":
         require_columns(source, ["time"], "The data")
         if "entity" not in source:
-            require_unique(source, ["time"], "The data, for which no `entity` column is named,")
+            remedy = "If it holds several assets, name their column with `entity`."
+            require_unique(source, ["time"], "The data", remedy)
             source = source.with_columns(entity=pl.lit("asset"))
         require_complete(source, KEYS, "The data")
         if source.is_empty():
@@ -90,7 +105,9 @@ class Panel:
             _fill_dates(source, calendar, int(market.returns_ahead)), source, calendar, market
         )
         frame = panel._with_returns(actions)
-        member = pl.col(LISTED) if spells is None else pl.col(LISTED) & is_member(frame, spells)
+        # Nobody can trade on the news of a delisting, which a row that declares one would give.
+        member = pl.col(LISTED) & ~pl.col(DELISTED)
+        member = member if spells is None else member & is_member(frame, spells)
         return cls(frame.with_columns(member.alias(MEMBER)), source, calendar, market)
 
     @cached_property
@@ -100,6 +117,11 @@ class Panel:
     @property
     def has_returns(self) -> bool:
         return bool(self.market.price or self.market.returns)
+
+    def is_quoted(self, name: str) -> bool:
+        """Whether a column is the price, the returns or the volume, which the close reveals."""
+        quoted = self.market.price, self.market.returns, self.market.volume
+        return name_key(name) in [name_key(each) for each in quoted if each]
 
     def column(self, name: str, setting: str) -> pl.Series:
         """One of the source's columns, on the panel's rows."""
@@ -120,6 +142,27 @@ class Panel:
         )
         return values
 
+    def fractions(self, name: str, setting: str) -> pl.Series:
+        values = self.numbers(name, setting).cast(pl.Float64)
+        return values / 100 if self.market.return_unit == "percent" else values
+
+    def simple_returns(self, name: str, setting: str) -> pl.Series:
+        """A column of returns, read as the data declares them, each ending at its row's date."""
+        values = self.fractions(name, setting)
+        values = values.exp() - 1 if self.market.return_type == "log" else values
+        self.reject(
+            values < -1,
+            f"{setting}: the return is below -100%",
+            "Set return_unit = 'percent' or return_type = 'log' if that is what they are.",
+        )
+        return self._at_their_ends(values)
+
+    def _at_their_ends(self, returns: pl.Series) -> pl.Series:
+        if not self.market.returns_ahead:
+            return returns
+        values = self.frame.select("entity", value=returns)
+        return values.select(pl.col("value").shift().over("entity")).to_series()
+
     def reject(self, bad: pl.Series, complaint: str, remedy: str) -> None:
         if bad.any():
             example = describe_row(self.frame.select(KEYS).row(bad.arg_true()[0], named=True))
@@ -130,18 +173,29 @@ class Panel:
         if actions is not None and not market.price:
             raise InputError("Splits, dividends and corrections apply to prices. Set `price`.")
         if not self.has_returns:
-            return frame.with_columns(pl.col(ROW).is_not_null().alias(LISTED))
+            return frame.with_columns(
+                pl.col(ROW).is_not_null().alias(LISTED), pl.lit(False).alias(DELISTED)
+            )
         price = self.numbers(market.price, "price").cast(pl.Float64) if market.price else None
         if price is not None:
             price, growth = self._price_growth(price, actions)
             listed = price.is_not_null()
         else:
             growth, listed = self._declared_growth()
-        frame = frame.with_columns((growth - 1).alias(RETURN), listed.alias(LISTED))
+        exits = self._declared_exits(growth)
+        growth = growth.zip_with(exits.is_null(), growth.fill_null(1) * (1 + exits))
+        frame = frame.with_columns(
+            (growth - 1).alias(RETURN), listed.alias(LISTED), exits.is_not_null().alias(DELISTED)
+        )
         level = growth.fill_null(1).alias(LEVEL)
         has_level = pl.col(LISTED) | pl.col(RETURN).is_not_null()
         frame = frame.with_columns(level).with_columns(
             pl.when(has_level).then(pl.col(LEVEL).cum_prod().over("entity"))
+        )
+        self.reject(
+            frame[LEVEL].is_infinite(),
+            "The returns compound beyond any number",
+            "If they are prices, declare them as `price`.",
         )
         if market.volume:
             volume = self.numbers(market.volume, "volume").cast(pl.Float64)
@@ -153,21 +207,32 @@ class Panel:
                     else volume
                 ).alias(TURNOVER)
             )
-        if isinstance(market.delisting_return, str):
-            exits: Any = self.numbers(market.delisting_return, "delisting_return")
-            self.reject(exits < -1, "The delisting return is below -100%", "Give it as a fraction.")
-        else:
-            exits = pl.lit(market.delisting_return, pl.Float64)
-        return frame.with_columns(exits.alias(EXIT)).with_columns(
-            pl.col(EXIT).drop_nulls().last().over("entity")
+        assumed = pl.lit(market.assumed_delisting_return, pl.Float64)
+        is_declared = pl.col(DELISTED).any().over("entity")
+        return frame.with_columns(pl.when(is_declared).then(0.0).otherwise(assumed).alias(EXIT))
+
+    def _declared_exits(self, growth: pl.Series) -> pl.Series:
+        name = self.market.delisting_return
+        if not isinstance(name, str):
+            return growth.clear(len(growth))
+        exits = self.fractions(name, "delisting_return")
+        self.reject(exits < -1, "The delisting return is below -100%", "Check return_unit.")
+        exits = self._at_their_ends(exits)
+        rows = self.frame.select("entity", growth=growth, exit=exits)
+        has_left = (pl.col("exit").shift().is_not_null().cum_sum() > 0).over("entity")
+        self.reject(
+            rows.select(has_left & pl.coalesce("growth", "exit").is_not_null()).to_series(),
+            "There is a return after a delisting",
+            "Fill delisting_return on an asset's last row only, and leave it empty elsewhere.",
         )
+        return exits
 
     def _price_growth(
         self, price: pl.Series, actions: pl.DataFrame | None
     ) -> tuple[pl.Series, pl.Series]:
         frame = self.frame.select(*KEYS, price=price, split=pl.lit(1.0), dividend=pl.lit(0.0))
         if actions is not None:
-            frame = _apply_actions(frame, actions)
+            frame = apply_actions(frame, actions)
         self.reject(
             frame["price"] <= 0,
             "The price is not positive",
@@ -187,27 +252,16 @@ class Panel:
         ).to_series()
 
     def _declared_growth(self) -> tuple[pl.Series, pl.Series]:
-        market = self.market
-        values = self.numbers(market.returns or "", "returns").cast(pl.Float64)
-        values = values / 100 if market.return_unit == "percent" else values
-        growth = values.exp() if market.return_type == "log" else values + 1
-        self.reject(
-            growth < 0,
-            "The return is below -100%",
-            "Set return_unit = 'percent' or return_type = 'log' if that is what they are.",
-        )
-        if market.returns_ahead:  # whether a row is listed must not depend on its coming return
-            shifted = self.frame.select("entity", growth=growth).select(
-                pl.col("growth").shift().over("entity")
-            )
-            return shifted.to_series(), self.frame[ROW].is_not_null()
+        growth = self.simple_returns(self.market.returns or "", "returns") + 1
+        if self.market.returns_ahead:  # being listed must not depend on its coming return
+            return growth, self.frame[ROW].is_not_null()
         is_first = self.frame["entity"].is_first_distinct()
         return growth, growth.is_not_null() | is_first
 
 
 def _fill_dates(source: pl.DataFrame, calendar: pl.Series, extra: int) -> pl.DataFrame:
     keys = source.select(
-        pl.col("entity").cast(pl.String), pl.Series(DATE, calendar.search_sorted(source["time"]))
+        entity_text(source["entity"]), pl.Series(DATE, calendar.search_sorted(source["time"]))
     )
     keys = sort_rows(keys.with_row_index(ROW), ["entity", DATE])
     run, date = keys["entity"].rle_id().to_numpy(), keys[DATE].to_numpy().astype(np.int64)
@@ -237,69 +291,3 @@ def _fill_dates(source: pl.DataFrame, calendar: pl.Series, extra: int) -> pl.Dat
             ROW: pl.Series(rows).cast(pl.UInt32, strict=False),
         }
     )
-
-
-def _apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """`split` is new shares per old, and `dividend` is per new share.
-
-    `price` mends a bad print, and a price of 0 removes it.
-    """
-    actions = actions.rename(str.lower)
-    require_columns(actions, KEYS, "The table of actions")
-    unknown = set(actions.columns) - {*KEYS, "split", "dividend", "price", "note"}
-    if unknown or actions["time"].dtype != frame["time"].dtype:
-        raise InputError(
-            "The table of actions takes split, dividend, price and note, on the data's dates; "
-            f"it has {actions.columns}."
-        )
-    require_unique(actions, KEYS, "The table of actions")
-    actions = actions.drop("note", strict=False).with_columns(
-        pl.col("entity").cast(pl.String), pl.exclude(*KEYS, "note").cast(pl.Float64).fill_nan(None)
-    )
-    if "split" in actions and (actions["split"] <= 0).any():
-        raise InputError(
-            "A split must be above 0: 2 for two-for-one. Leave it empty where there is none."
-        )
-    lives = frame.group_by("entity").agg(first=pl.col("time").min(), last=pl.col("time").max())
-    inside = actions.join(lives, "entity").filter(pl.col("time").is_between("first", "last"))
-    if len(stray := inside.join(frame, KEYS, "anti")):
-        raise InputError(
-            f"The action for {describe_row(stray.select(KEYS).row(0, named=True))} is not on a "
-            "date of the data. Move it to its ex-date."
-        )
-    if "price" in actions:  # NaN overwrites a value, as null would not
-        actions = actions.with_columns(pl.col("price").replace(0, np.nan))
-    return frame.update(actions, on=KEYS, maintain_order="left").with_columns(
-        pl.col("price").fill_nan(None)
-    )
-
-
-def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:
-    """Whether each row falls in a spell, from its `start` up to but not including its `end`."""
-    require_columns(spells, ["entity", "start", "end"], "The table of membership spells")
-    require_complete(spells, ["entity", "start"], "The table of membership spells")
-    time = (
-        rows["time"].dt.date()
-        if spells["start"].dtype == pl.Date and rows["time"].dtype.is_temporal()
-        else rows["time"]
-    )
-    if time.dtype.is_temporal() != spells["start"].dtype.is_temporal():
-        raise InputError(
-            f"The spells start on {spells['start'].dtype}, but the data's times are {time.dtype}."
-        )
-    spells = spells.select(
-        pl.col("entity").cast(pl.String), pl.col("start", "end").cast(time.dtype)
-    )
-    if len(backwards := spells.filter(pl.col("end") < pl.col("start"))):
-        raise InputError(
-            f"The spell with {describe_row(backwards.row(0, named=True))} ends before it starts."
-        )
-    inside = (
-        pl.DataFrame({"entity": rows["entity"].cast(pl.String), "time": time})
-        .with_row_index()
-        .join(spells, "entity")
-        .filter(pl.col("start") <= pl.col("time"), (pl.col("time") < pl.col("end")).fill_null(True))
-    )
-    member = np.zeros(len(rows), bool)
-    member[inside["index"].to_numpy()] = True
-    return pl.Series(member)

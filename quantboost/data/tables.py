@@ -11,7 +11,7 @@ from pydantic import Field
 
 from quantboost.data.cells import read_cells
 from quantboost.data.dates import looks_like_dates, parse_times
-from quantboost.data.frames import require_complete
+from quantboost.data.frames import entity_text, require_complete
 from quantboost.data.layout import TIME_NAMES, find_table, name_key
 from quantboost.data.numbers import MISSING, NumberColumn
 from quantboost.errors import InputError, suggest
@@ -40,9 +40,14 @@ class ReadOptions(Spec):
     wide: str | None = Field(None, description="With a column per entity: a name for the values.")
     missing: list[str] = Field([], description="Further spellings of a missing number.")
     text: list[str] = Field([], description="Columns to keep as text.")
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: str = Field("utf-8", description="Any that Python knows, such as cp1252 or utf-16.")
     sheet: int | str = Field(0, description="A workbook's sheet, by name or counted from 0.")
     table: int | None = Field(None, description="Which of a file's tables, counted from 1.")
+
+    @property
+    def keeps_percent(self) -> bool:
+        """Whether 1.5% is read as 1.5, because the numbers are declared to be in percent."""
+        return False
 
 
 class Reading(NamedTuple):
@@ -211,7 +216,8 @@ def _type_values(
     # A column that cannot tell follows those that can.
     agreed = set().union(*(marks for marks in possible if len(marks) == 1)) or {".", ","}
     for number_column, marks in zip(numeric, possible, strict=True):
-        typed.append(number_column.parse(marks if len(marks) == 1 else agreed, semicolons))
+        decimals = marks if len(marks) == 1 else agreed
+        typed.append(number_column.parse(decimals, semicolons, options.keeps_percent))
     return body.with_columns(typed)
 
 
@@ -221,7 +227,7 @@ def name_keys(frame: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
     require_complete(frame, list(keys.values()), "The table")
     columns = []
     if "entity" in keys:
-        columns.append(frame[keys["entity"]].cast(pl.String).alias("entity"))
+        columns.append(entity_text(frame[keys["entity"]]).alias("entity"))
     if "time" in keys:
         times = frame[keys["time"]]
         if "clock" in keys:

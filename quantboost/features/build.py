@@ -126,9 +126,7 @@ def build_labels(
     universe: Any = None,
     **market: Any,
 ) -> Any:
-    """Labels for a `LabelStore`, declared as in a study file. Rows without a complete one are left
-    out.
-    """
+    """The rows that have a complete label, declared as in a study file, for a `LabelStore`."""
     if lag < 0:
         raise InputError(f"lag cannot be negative, as {lag} is.")
     return like(

@@ -9,10 +9,18 @@ import polars as pl
 from pydantic import Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
-from quantboost.data.clock import instants, later
+from quantboost.data.clock import instants, kind_of, later
 from quantboost.data.dates import drop_midnight
-from quantboost.data.frames import KEYS, require_columns, require_unique, to_polars
-from quantboost.data.panel import LEVEL, MEMBER, RETURN, ROW, TURNOVER, Panel
+from quantboost.data.frames import (
+    KEYS,
+    entity_text,
+    require_columns,
+    require_complete,
+    require_unique,
+    to_polars,
+)
+from quantboost.data.panel import LEVEL, MEMBER, RETURN, TURNOVER, Panel
+from quantboost.data.tables import find_column
 from quantboost.errors import InputError
 from quantboost.spec import Spec
 from quantboost.store.features import FeatureStore
@@ -43,6 +51,15 @@ class Context(NamedTuple):
         times = self.panel.frame["time"]
         late = instants(known_at, times, self.zone) > instants(times, known_at, self.zone)
         self.timing[self.name] = {**about, "values": known_at.count(), "late": int(late.sum())}
+
+    def as_known(self, rows: pl.DataFrame, column: str) -> pl.Series:
+        """The `value` of rows that have a `known_at`, as seen from each row of the panel."""
+        rows, frame = rows.drop_nulls(), self.panel.frame
+        if rows.is_empty():
+            return rows["value"].clear(len(frame))
+        match = match_rows(rows.lazy(), frame, self.zone, same_day=self.same_day)
+        self.note_timing(match.read("known_at")[0], column=column)
+        return match.read("value")[0]
 
 
 def enough(window: int) -> int:
@@ -159,6 +176,9 @@ class Column(Feature):
     known_at: str | None = Field(
         None, description="A column of the times at which values were known."
     )
+    by_close: bool = Field(
+        False, description="Its bare dates mean by that day's close, which matters at lag 0."
+    )
     window: Window = 1
     log: bool = Field(False, description="Take the logarithm, after the mean.")
     categorical: bool = False
@@ -186,19 +206,25 @@ class Column(Feature):
 
     def values(self, context: Context) -> pl.Series:
         panel = context.panel
+        source = panel.source[find_column(self.column, panel.source.columns, context.place)]
+        if source.dtype == pl.String and not self.categorical:
+            raise InputError(
+                f"column {self.column!r} holds text. For categories, set categorical = true."
+            )
         values = (panel.column if self.categorical else panel.numbers)(self.column, context.place)
-        if not isinstance(self.delay, int):
-            values = self._when_known(values, context)
-        value = (
-            pl.col("value").shift(self.delay)
-            if isinstance(self.delay, int) and self.delay
-            else pl.col("value")
-        )
+        if self.by_close or panel.is_quoted(self.column):
+            context = context._replace(same_day=True)
+        if isinstance(self.delay, int):
+            is_bare = kind_of(panel.calendar) in ("dates", "numbers")
+            wait = self.delay + (is_bare and not context.same_day)
+        else:
+            values, wait = self._when_known(values, context), 0
+        value = pl.col("value").shift(wait)
         if self.window > 1:
             value = value.cast(pl.Float64).rolling_mean(
                 self.window, min_samples=enough(self.window)
             )
-        if self.window > 1 or self.delay:
+        if self.window > 1 or wait:
             values = (
                 panel.frame.select("entity", value=values).select(value.over("entity")).to_series()
             )
@@ -216,12 +242,7 @@ class Column(Feature):
             )
         else:
             known_at = later(frame["time"], self.delay or 0, f"{context.place}.delay")
-        rows = frame.select(*KEYS, known_at=known_at, value=values).drop_nulls()
-        if rows.is_empty():
-            return values
-        match = match_rows(rows.lazy(), frame, context.zone, same_day=context.same_day)
-        context.note_timing(match.read("known_at")[0], column=self.column)
-        return match.read("value")[0]
+        return context.as_known(frame.select(*KEYS, known_at=known_at, value=values), self.column)
 
 
 class Stored(Feature):
@@ -278,19 +299,24 @@ class Function(Feature):
             result = function(source.to_pandas() if self.library == "pandas" else source.clone())
         except Exception as error:
             raise InputError(
-                f"Its function, given a {self.library} frame, raised {error!r}."
+                f"Its function raised {error!r}. It was given a {self.library} frame (`library` "
+                f"is polars or pandas) of the columns {source.columns[:20]}."
             ) from error
         result = to_polars(result, what)
-        keys = [key for key in KEYS if key in result or key == "time"]
+        keys = [key for key in (*KEYS, "known_at") if key in result or key == "time"]
         others = [name for name in result.columns if name not in keys]
         column = self.column or (others[0] if len(others) == 1 else context.name)
         require_columns(result, [*keys, column], what)
-        require_unique(result, keys, what)
+        require_unique(result.filter(pl.col(column).is_not_null()), keys, what)
         frame = context.panel.frame
-        result = result.select(
-            *(result[key].cast(frame[key].dtype) for key in keys), result[column].alias(ROW)
-        )
-        return frame.select(KEYS).join(result, keys, "left", maintain_order="left")[ROW]
+        rows = result.select(*keys, value=result[column]).drop_nulls("value")
+        rows = rows.with_columns(pl.col("time").cast(frame["time"].dtype))
+        if "entity" in keys:
+            rows = rows.with_columns(entity_text(rows["entity"]))
+        if "known_at" in keys:
+            require_complete(rows, keys, what)
+            return context.as_known(rows.with_columns(drop_midnight(rows["known_at"])), column)
+        return frame.select(KEYS).join(rows, keys, "left", maintain_order="left")["value"]
 
 
 def _import(reference: str, folder: Path) -> Callable[[Any], Any]:

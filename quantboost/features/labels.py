@@ -12,6 +12,8 @@ from quantboost.features.cross_section import centred_rank
 from quantboost.features.kinds import Window
 from quantboost.spec import Spec
 
+_FEW_ROWS, _FEWEST_LABELS = 500, 0.1
+
 
 class Label(Spec):
     kind: Literal["return", "log_return", "excess_return", "relative_return", "mean", "column"] = (
@@ -51,10 +53,18 @@ class Label(Spec):
         frame = panel.frame.with_columns(label=self._values(panel, lag).cast(pl.Float64))
         label = pl.col("label")
         frame = frame.filter(
-            MEMBER,
-            label.is_finite(),
-            pl.col(DATE) + self.reach(lag) + self.delay < len(panel.calendar),
+            MEMBER, pl.col(DATE) + self.reach(lag) + self.delay < len(panel.calendar)
         )
+        possible, frame = len(frame), frame.filter(label.is_finite())
+        if (
+            "return" in self.kind
+            and possible > _FEW_ROWS
+            and len(frame) < _FEWEST_LABELS * possible
+        ):
+            raise InputError(
+                f"label: only {len(frame):,} of {possible:,} rows have a price at both ends of "
+                "their horizon. Do the assets use different dates? Put them on one calendar."
+            )
         if self.kind == "relative_return":
             frame = frame.with_columns(label - label.mean().over("time"))
         transforms = {
@@ -74,9 +84,8 @@ class Label(Spec):
     def _values(self, panel: Panel, lag: int) -> pl.Series:
         frame, reach, value = panel.frame, self.reach(lag), pl.col("value")
         if self.column:
-            frame = frame.with_columns(
-                value=panel.numbers(self.column, "label.column").cast(pl.Float64)
-            )
+            read = panel.simple_returns if self.kind == "excess_return" else panel.numbers
+            frame = frame.with_columns(value=read(self.column, "label.column").cast(pl.Float64))
         if self.kind == "column":
             return frame.select(
                 value.shift(min((self.start or 0) - lag, 0)).over("entity")
@@ -99,7 +108,6 @@ class Label(Spec):
         if self.kind == "excess_return":
             # The rate is the date's, so that it still covers an asset that has left.
             rates = frame.group_by(DATE).agg(value.mean()).sort(DATE)["value"]
-            rates = rates / 100 if panel.market.return_unit == "percent" else rates
             riskless = rates.log1p().rolling_sum(self.horizon).shift(-reach).exp() - 1
             return frame.select(result.over("entity")).to_series() - riskless.gather(frame[DATE])
         return frame.select(result.over("entity")).to_series()

@@ -105,7 +105,7 @@ def _evaluate(rows: pl.DataFrame, horizon: int, loss: str) -> dict[str, Any]:
     rows = rows.with_columns(zero=0.0)
     for key, rival in (("r2_zero", "zero"), ("r2", "baseline")):
         result[key] = result[f"{key}_se"] = math.nan
-        if rival in rows:
+        if rival in rows and (rival, loss) != ("zero", "log_loss"):  # zero is no probability
             saved = _loss_saved(rows, rival, horizon, "squared_error")
             total = (result["mse"] + saved.mean) or math.nan
             result[key], result[f"{key}_se"] = saved.mean / total, saved.standard_error / total

@@ -10,6 +10,7 @@ from quantboost.report.results import Results
 
 LUCK = "Not distinguishable from luck"
 _NOTHING = "–"
+_CLEAR_ALPHA_T = 1.645
 
 
 class Answer(NamedTuple):
@@ -69,6 +70,9 @@ def does_it_earn(results: Results, model: str) -> Answer:
         f"(gross {number(result['gross']['sharpe'])})."
     )
     if result["earns"] and net["annual_return"] > 0:
+        if (net["beta"] or 0) > 0 and (net["alpha_t"] or 0) < _CLEAR_ALPHA_T:
+            alpha = f"Its alpha of {number(net['alpha'], '.1%')} a year could be luck."
+            return Answer("neutral", "Yes, but from market exposure", f"{detail} {alpha}")
         return Answer("good", "Yes", detail)
     if result["ruined"] or (net["sharpe"] or 0) <= 0 or net["annual_return"] <= 0:
         return Answer("bad", "No, it is ruined" if result["ruined"] else "No, it loses", detail)
@@ -104,6 +108,7 @@ def forecast_table(results: Results) -> pl.DataFrame:
     }
     if any("log_loss" in result for result in results.forecast.values()):
         rows = {"Log loss": lambda r: _with_error(r, "log_loss", ".4f"), **rows}
+        del rows["R² against zero"]
     return _by_model(results.forecast, rows)
 
 
@@ -155,7 +160,7 @@ def _luck_table(results: Results) -> pl.DataFrame:
     return _by_model(
         _traded(results),
         {
-            "Strategies seen in this folder": lambda r: str(r["trials"]),
+            "Trials seen in this folder": lambda r: str(r["trials"]),
             "Probabilistic Sharpe": lambda r: number(r["probabilistic_sharpe"], ".0%"),
             "Deflated Sharpe": lambda r: number(r["deflated_sharpe"], ".0%"),
             "Probability of overfitting": lambda r: number(r["overfitting_probability"], ".0%"),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import polars as pl
 
 from quantboost.data.clock import Duration, later
-from quantboost.data.dates import drop_midnight, parse_times
+from quantboost.data.dates import drop_midnight, parse_times, read_spelled
 from quantboost.data.frames import like, require_columns, to_polars
 from quantboost.errors import InputError
 from quantboost.store.matching import ROW_KEYS, Match, combine_periods, match_rows
@@ -35,9 +35,9 @@ class FeatureStore(Store):
                 "delay (such as '45d'), but not both."
             )
         if delay is not None:
-            times = rows["time"]
-            is_spelled = times.dtype == pl.String or not isinstance(delay, int)  # such as 202301
-            times = parse_times(times) if is_spelled else drop_midnight(times)
+            times = read_spelled(rows["time"])
+            # With a duration, even a number such as 2023 is a period.
+            times = drop_midnight(times) if isinstance(delay, int) else parse_times(times)
             rows = rows.with_columns(time=times, known_at=later(times, delay, "delay"))
         return self._append(name, self._conform(rows, name))
 
@@ -77,9 +77,7 @@ class FeatureStore(Store):
         max_age: Duration | None = None,
         version: int | None = None,
     ) -> Any:
-        """The last n periods as known at each request: `column`_0 is the latest, then `column`_1,
-        ...
-        """
+        """The last n periods as known at each request. `column`_0 is the latest."""
         asked = to_polars(requests, "The requests")
         periods = self.match(asked, name, max_age, version, n).read(column)
         return _attach(

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from quantboost.data.clock import Duration, instants, later
-from quantboost.data.dates import drop_midnight, parse_times
+from quantboost.data.dates import drop_midnight, read_spelled
 from quantboost.data.frames import describe_row, require_columns, to_polars
 from quantboost.data.tables import sort_rows
 from quantboost.errors import InputError
@@ -19,9 +19,7 @@ class LabelStore(Store):
     _time_columns = ("time", "end", "known_at")
 
     def write(self, name: str, frame: Any, delay: Duration | None = None) -> int:
-        """Add rows, and return the table's version. Without `known_at`, give its `delay` after
-        `end`.
-        """
+        """Add rows, and return the table's version. `delay` runs from `end` to `known_at`."""
         rows = to_polars(frame)
         require_columns(rows, ["time", "end"], f"The frame for {name!r}")
         if ("known_at" in rows) == (delay is not None):
@@ -52,7 +50,7 @@ class LabelStore(Store):
         rows = self._scan(name, version).collect()
         if known_by is not None:
             moment = pl.Series("known_by", [known_by])
-            moment = parse_times(moment) if moment.dtype == pl.String else moment
+            moment = read_spelled(moment)
             moment = (
                 moment if isinstance(rows["known_at"].dtype, pl.Datetime) else drop_midnight(moment)
             )

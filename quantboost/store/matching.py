@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from quantboost.data.clock import Duration, instants, kind_of, later
-from quantboost.data.dates import drop_midnight, parse_times
-from quantboost.data.frames import require_columns, require_complete
+from quantboost.data.dates import drop_midnight, read_spelled
+from quantboost.data.frames import entity_text, require_columns, require_complete
 from quantboost.errors import InputError, suggest
 from quantboost.store.lookup import last_known, track_periods
 
@@ -53,10 +53,8 @@ def match_rows(
     wanted = [key for key in ("entity", "time") if key in keys]
     require_columns(requests, wanted, "The frame of requests")
     require_complete(requests, wanted, "The requests")
-    times, known_at = requests["time"], keys["known_at"]
-    if times.dtype == pl.String:
-        times = parse_times(times)
-    elif kind_of(known_at) != "clock times":
+    times, known_at = read_spelled(requests["time"]), keys["known_at"]
+    if kind_of(known_at) != "clock times":
         times = drop_midnight(times)
     known, asked = (
         instants(known_at, times, zone).to_numpy(),
@@ -114,7 +112,7 @@ def _entity_numbers(keys: pl.DataFrame, requests: pl.DataFrame) -> tuple[np.ndar
     stored = np.repeat(
         runs["value"].cast(names).to_physical().to_numpy().astype(np.int32), runs["len"].to_numpy()
     )
-    asked = requests["entity"].cast(pl.String).cast(names, strict=False).to_physical()
+    asked = entity_text(requests["entity"]).cast(names, strict=False).to_physical()
     return stored, np.array(asked.cast(pl.Int32).fill_null(-1))
 
 

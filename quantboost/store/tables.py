@@ -11,8 +11,8 @@ import polars as pl
 from filelock import FileLock
 
 from quantboost.data.clock import kind_of, localise
-from quantboost.data.dates import drop_midnight, parse_times
-from quantboost.data.frames import describe_row, require_complete, to_polars
+from quantboost.data.dates import drop_midnight, read_spelled
+from quantboost.data.frames import describe_row, entity_text, require_complete, to_polars
 from quantboost.data.tables import sort_rows
 from quantboost.errors import InputError, suggest
 
@@ -103,7 +103,7 @@ class Store:
         if column.name in self._time_columns:
             return self._conform_times(column, stored)
         if column.name == "entity" or isinstance(column.dtype, pl.Categorical | pl.Enum):
-            return column.cast(pl.String)
+            return entity_text(column)
         if column.dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any():
             raise InputError(
                 f"Column {column.name!r} holds whole numbers too large to keep exactly. Make it "
@@ -124,9 +124,8 @@ class Store:
         return column
 
     def _conform_times(self, times: pl.Series, stored: Any) -> pl.Series:
-        if times.dtype == pl.String:
-            times = parse_times(times)
-        elif not isinstance(stored, pl.Datetime):
+        times = read_spelled(times)
+        if not isinstance(stored, pl.Datetime):
             times = drop_midnight(times)
         kind = kind_of(times)
         if kind in ("dates", "numbers"):

@@ -1,6 +1,7 @@
 """The audits of a study that run before any model is fitted."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,9 +9,13 @@ import polars as pl
 from quantboost.audit.replay import ROWS, audit_features
 from quantboost.audit.result import AuditResult
 from quantboost.audit.timing import screen_timing
+from quantboost.data.clock import instants
+from quantboost.data.dates import drop_midnight
 from quantboost.data.frames import KEYS
+from quantboost.data.layout import name_key
 from quantboost.data.panel import MEMBER, Panel
-from quantboost.features.kinds import Function
+from quantboost.data.tables import find_column
+from quantboost.features.kinds import Column, Function
 from quantboost.study.design import study_features
 from quantboost.study.inputs import Inputs
 from quantboost.study.spec import Study
@@ -33,6 +38,51 @@ def _some_entities(frame: pl.DataFrame, n_features: int, cells: int) -> tuple[pl
     ), f" It used {count:,} of the {len(entities):,} entities."
 
 
+def _labels_in_data(study: Study, data: pl.DataFrame) -> dict[str, int]:
+    """The columns that are declared to look ahead, and by how many dates."""
+    label, market, spans = study.label, study.data, {}
+    if market.returns_ahead:
+        benchmark = study.strategy and study.strategy.benchmark
+        spans = dict.fromkeys([market.returns, market.delisting_return, benchmark], 1)
+    if label.kind == "column":
+        spans[label.column] = (label.start or 0) + label.horizon + label.delay
+    elif label.kind == "mean":
+        spans[label.column] = label.delay
+    return {
+        find_column(name, data.columns, "data"): span
+        for name, span in spans.items()
+        if isinstance(name, str) and span > 0
+    }
+
+
+def _published_later(study: Study, data: pl.DataFrame, has_code: bool) -> dict[str, np.ndarray]:
+    """By column, the position of the date on which each row's value becomes known.
+
+    A column named known_at is taken to cover all that are not quotes or declared otherwise.
+    """
+    if not has_code:
+        return {}
+    market, zone, calendar = study.data, study.data.zone, data["time"].unique().sort()
+    quotes = (*KEYS, market.price, market.returns, market.volume, market.delisting_return)
+    clocks: dict[str, Any] = {name_key(name): None for name in quotes if isinstance(name, str)}
+    for feature in study.features.values():
+        if isinstance(feature, Column):
+            clocks[name_key(feature.column)] = (
+                clocks.get(name_key(feature.column)) or feature.known_at
+            )
+    common = next((name for name in data.columns if name_key(name) == "known_at"), None)
+    published = {}
+    for name in data.columns:
+        if name != common and (clock := clocks.get(name_key(name), common)):
+            times = drop_midnight(data[find_column(clock, data.columns, "known_at")])
+            times = times.cast(pl.Int64) if times.dtype.is_float() else times
+            known = instants(times, calendar, zone).fill_null(-(2**62))
+            published[name] = (
+                instants(calendar, times, zone).search_sorted(known, "left").to_numpy()
+            )
+    return published
+
+
 def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult:
     def features(data: pl.DataFrame) -> pl.DataFrame:
         cut_off = replace(inputs, data=data.rename({"·known_at": "known_at"}, strict=False))
@@ -45,23 +95,11 @@ def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult
     data, sampled = _some_entities(
         inputs.data, len(study.features), _THOROUGH_CELLS if thorough or has_code else _QUICK_CELLS
     )
-    # The rows are cut by their dates. Features that declare a known_at are checked against it
-    # apart.
+    unknown, published = _labels_in_data(study, data), _published_later(study, data, has_code)
+    # The rows are cut by their dates, since a price is not held back by a filing's known_at.
     data = data.rename({"known_at": "·known_at"}, strict=False)
-    labels = [
-        name
-        for name in [
-            study.label.column
-            if study.label.kind == "column" and (study.label.start or 0) + study.label.horizon > 0
-            else None,
-            study.data.returns if study.data.returns_ahead else None,
-        ]
-        if name
-    ]
-    unknown = [column for column in data.columns if column.casefold() in map(str.casefold, labels)]
-    result = audit_features(
-        features, data, labels=unknown, n_cuts=12 if thorough else 6 if has_code else 3
-    )
+    n_cuts = 12 if thorough else 6 if has_code else 3
+    result = audit_features(features, data, labels=unknown, n_cuts=n_cuts, published=published)
     result.covered += sampled
     return result
 

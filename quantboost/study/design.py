@@ -1,6 +1,7 @@
 """A study's features and labels, passed through the stores and laid out for fitting."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from quantboost.store.labels import LabelStore
 from quantboost.study.inputs import Inputs, reaches
 from quantboost.study.spec import Study
 from quantboost.wording import counted
+
+_PROBED_VALUES = 20
 
 
 class Window(NamedTuple):
@@ -69,6 +72,16 @@ def study_features(
     )
 
 
+def probe_functions(study: Study, features: pl.DataFrame, time: Any) -> dict[str, list[float]]:
+    """A few values of each function of the user's on one date, which show if it has changed."""
+    rows = features.filter(pl.col("time") == time)
+    return {
+        name: rows[name].drop_nulls().head(_PROBED_VALUES).to_list()
+        for name, feature in study.features.items()
+        if feature.kind == "function"
+    }
+
+
 def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> list[Window]:
     plan, reach = study.walk_forward, study.label.reach(study.lag) + study.label.delay
     tested = reaches(calendar, plan.first_test, study.data.zone, "walk_forward.first_test")
@@ -81,6 +94,8 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
             f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The "
             f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs "
             f"{counted(reach, 'more date')}. Choose an earlier date, or a shorter horizon."
+            + " Data from sealed_from on is left out."
+            * (plan.sealed_from is not None)
         )
     starts = period_starts(calendar, plan.refit_every, tested.arg_true()[0]).tolist()
     oldest = [
@@ -132,15 +147,20 @@ def read_design(
     return lay_out(rows, match.value_names, lambda name: match.read(name)[0], calendar), rows
 
 
-def lay_out(rows: pl.DataFrame, names: list[str], column_of: Any, calendar: pl.Series) -> Design:
+def lay_out(
+    rows: pl.DataFrame,
+    names: list[str],
+    column_of: Any,
+    calendar: pl.Series,
+    fitted_levels: Mapping[str, list[str]] | None = None,
+) -> Design:
     X, levels = np.empty((len(rows), len(names)), np.float32, order="F"), {}
     for column, name in enumerate(names):
         values = column_of(name)
-        if (
-            values.dtype == pl.String
-        ):  # numbered as they first appear, which later data cannot change
+        if values.dtype == pl.String:  # numbered as they first appear, whatever comes later
             in_time = values.gather(rows.select(pl.arg_sort_by("time", "entity")).to_series())
-            levels[column] = in_time.drop_nulls().unique(maintain_order=True).to_list()
+            seen = in_time.drop_nulls().unique(maintain_order=True)
+            levels[column] = list(dict.fromkeys([*(fitted_levels or {}).get(name, []), *seen]))
             values = values.cast(pl.Enum(levels[column])).to_physical().cast(pl.Float32)
         X[:, column] = values.to_numpy()
     labelled = rows.drop_nulls("label")

@@ -5,7 +5,9 @@ import hashlib
 import importlib.metadata
 import inspect
 import json
+import site
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +28,7 @@ from quantboost.study.models import Learner, features_for, load_fitted, model_su
 from quantboost.version import __version__
 
 _PACKAGE = Path(__file__).parents[1]
+_INSTALLED = (*site.getsitepackages(), sysconfig.get_path("stdlib"))
 _LIBRARIES = ("numpy", "numba", "polars", "scikit-learn", "scipy", "deltalake")
 
 
@@ -63,28 +66,27 @@ def _parts(estimator: Any) -> list[Any]:
     return [estimator, *estimator.get_params(deep=True).values()]
 
 
+def _code_of(part: Any) -> list[Any]:
+    """An installed class's version and file. For the user's own, also the files beside it."""
+    name = getattr(part if inspect.isroutine(part) else type(part), "__module__", None) or ""
+    package = sys.modules.get(name.partition(".")[0])
+    path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    if name.startswith("quantboost.") or not path.is_file():
+        return []
+    files = [path]
+    if not any(path.is_relative_to(folder) for folder in _INSTALLED):
+        root = Path(getattr(package, "__file__", None) or path)
+        files += sorted(root.parent.glob("**/*.py" if root.stem == "__init__" else "*.py"))
+    return [getattr(package, "__version__", ""), *(file.read_bytes() for file in files)]
+
+
 def learner_digest(learner: Learner) -> str:
     """Of its settings, and of the code of any class or function in it that is not ours."""
-    foreign = []
-    for part in [
+    parts = [
         *_parts(learner.estimator),
-        *(value for values in learner.grid.values() for value in values),
-    ]:
-        code = part if inspect.isroutine(part) else type(part)
-        module = sys.modules.get(getattr(code, "__module__", None) or "")
-        package = sys.modules.get(module.__name__.partition(".")[0]) if module else None
-        file = getattr(module, "__file__", None)
-        if (
-            module
-            and module.__name__ != "builtins"
-            and not module.__name__.startswith("quantboost.")
-        ):
-            foreign.append(
-                (
-                    getattr(package, "__version__", ""),
-                    Path(file).read_bytes() if file and Path(file).is_file() else b"",
-                )
-            )
+        *(each for values in learner.grid.values() for each in values),
+    ]
+    foreign = [_code_of(part) for part in parts]
     try:
         is_importable = all(
             type(part).__module__ != "__main__" and getattr(part, "__module__", "") != "__main__"

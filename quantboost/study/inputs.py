@@ -76,9 +76,32 @@ def load_inputs(study: Study, folder: Path, data_folder: Path | None, unseal: bo
             parse_times(spells[column], study.universe.date_format).alias(name)
             for name, column in columns.items()
         )
-    return Inputs(
-        data, load(study.actions, "actions") if study.actions else None, spells, notes, folder
-    )
+        if len(outside := _unmatched(data, spells, "universe")):
+            notes.append(f"No membership spell names {_listed(outside)}, so they were never used.")
+    actions = load(study.actions, "actions") if study.actions else None
+    if actions is not None and len(strays := _unmatched(actions, data, "actions")):
+        notes.append(f"The actions for {_listed(strays)} match no entity of the data.")
+    return Inputs(data, actions, spells, notes, folder)
+
+
+def _unmatched(rows: pl.DataFrame, others: pl.DataFrame, section: str) -> pl.Series:
+    """The entities of one table that the other lacks."""
+    if "entity" not in rows or "entity" not in others:
+        return pl.Series()
+    own, theirs = (each["entity"].unique().sort() for each in (rows, others))
+    lacking = own.filter(~own.is_in(theirs.implode()))
+    spare = theirs.filter(~theirs.is_in(own.implode())).str.to_lowercase()
+    if len(alike := lacking.filter(lacking.str.to_lowercase().is_in(spare.implode()))):
+        raise InputError(
+            f"{section}: the entity {alike[0]!r} has another letter case in the other table. "
+            "Spell them alike."
+        )
+    return lacking
+
+
+def _listed(entities: pl.Series) -> str:
+    more = f" and {len(entities) - 10:,} more" if len(entities) > 10 else ""
+    return ", ".join(entities[:10]) + more
 
 
 def _locate(source: Source, section: str, folder: Path, data_folder: Path | None) -> Path:

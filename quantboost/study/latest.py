@@ -1,18 +1,20 @@
 """Scoring the newest date with a study's last fitted models."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from quantboost.data.frames import KEYS
 from quantboost.errors import InputError
 from quantboost.files import as_json
 from quantboost.report.results import Results, results_folder
-from quantboost.study.design import lay_out, study_features
+from quantboost.study.design import lay_out, probe_functions, study_features
 from quantboost.study.inputs import load_inputs
 from quantboost.study.models import load_fitted, predict
 from quantboost.study.runner import StudyLike
-from quantboost.study.spec import load_study
+from quantboost.study.spec import Study, load_study
 from quantboost.study.strategy import Desk
 
 
@@ -21,18 +23,22 @@ def predict_latest(
 ) -> pl.DataFrame:
     """Each model's forecast for the data's newest date and, with a strategy, its target weight."""
     (spec, folder), results = load_study(study), Results(results_folder(study, out))
-    current = as_json(spec.model_dump(exclude_none=True, warnings=False))
     inputs = load_inputs(spec, folder, None if data is None else Path(data), unseal=True)
-    for section in ("features", "label"):
-        if _without_code(current[section]) != _without_code(results.summary["study"][section]):
-            raise InputError(
-                f"[{section}] has changed since the models in {results.folder} were fitted. Run "
-                "the study again."
-            )
     panel = inputs.panel(spec)
     features, newest = study_features(spec, panel, inputs)[0], panel.calendar[-1]
+    if change := _change(spec, features, panel.calendar, results.summary):
+        raise InputError(
+            f"{change} has changed since the models in {results.folder} were fitted. Run the "
+            "study again."
+        )
     rows = features.select(*KEYS, known_at="time", label=pl.lit(None, pl.Float64))
-    design = lay_out(rows, list(spec.features), features.get_column, panel.calendar)
+    design = lay_out(
+        rows,
+        list(spec.features),
+        features.get_column,
+        panel.calendar,
+        results.summary["data"]["levels"],
+    )
     desk, tables = Desk.open(spec, panel, len(panel.calendar) - 1), []
     for name, model in results.summary["models"].items():
         fitted = load_fitted(results.folder / model["last"])
@@ -65,6 +71,25 @@ def predict_latest(
             )
         tables.append(table.sort("prediction", descending=True, maintain_order=True))
     return pl.concat(tables)
+
+
+def _change(
+    study: Study, features: pl.DataFrame, calendar: pl.Series, fitted: dict[str, Any]
+) -> str | None:
+    """What no longer means what it did to the fitted models."""
+    current = as_json(study.model_dump(exclude_none=True, warnings=False))
+    for section in ("features", "label"):
+        if _without_code(current[section]) != _without_code(fitted["study"][section]):
+            return f"[{section}]"
+    if study.lag != fitted["study"].get("strategy", {}).get("lag", 0):
+        return "strategy.lag"
+    last_refit = fitted["refits"][-1]["test_from"]
+    for time in (time for time in calendar if as_json(time) == last_refit):
+        for name, values in probe_functions(study, features, time).items():
+            before = fitted["data"]["function_probes"][name]
+            if len(values) != len(before) or not np.allclose(values, before, 1e-3, 0):
+                return f"The code or the data of features.{name}"
+    return None
 
 
 def _without_code(section: dict) -> list:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import joblib
 import polars as pl
 from filelock import FileLock, Timeout
 
@@ -18,17 +17,17 @@ from quantboost.errors import AuditError, InputError
 from quantboost.files import file_name, write_json
 from quantboost.forecast.evaluate import evaluate_forecasts
 from quantboost.report.results import FORMAT, Results, results_folder
-from quantboost.study import history
 from quantboost.study.checks import check_universe, replay_features, screen_features
 from quantboost.study.design import content_hash
 from quantboost.study.execution import connect
 from quantboost.study.fitting import Checkpoints, Fit, library_versions
 from quantboost.study.hindsight import audit_records, audit_with_noise
+from quantboost.study.history import History
 from quantboost.study.inputs import Inputs, load_inputs
 from quantboost.study.models import explain, model_suffix, save_fitted
 from quantboost.study.paths import run_paths
 from quantboost.study.session import Progress, Session, Workers, quiet
-from quantboost.study.spec import Study, load_study
+from quantboost.study.spec import load_study
 from quantboost.trading.backtest import Backtest
 
 StudyLike = str | Path | Mapping[str, Any]
@@ -98,8 +97,8 @@ def run_study(
                 each.with_columns(model=pl.lit(name)) for name, each in forecasts.items()
             )
             baselines = [name for name, model in spec.models.items() if model.kind == "mean"]
-            trials = _strategy_trials(spec, forecasts, backtests)
-            selection = history.judge_trials(out / "history", trials)
+            history = History(out / "history", spec, forecasts, backtests, unseal)
+            selection = history.judge()
             summary = {
                 "format": FORMAT,
                 "forecast": evaluate_forecasts(
@@ -123,11 +122,12 @@ def run_study(
                 **_describe(session, fits, about),
                 "run": {
                     **workers.counts,
-                    "unsealed": unseal and spec.walk_forward.sealed_from is not None,
+                    "unsealed": history.is_unsealed,
                 },
+                "seal_was_opened": history.seal_was_opened,
             }
             progress("Writing the report", 0, 0)
-            history.remember(out / "history", trials)
+            history.save()
             _publish(out, summary, predictions, session, fits, backtests)
     return Results(out)
 
@@ -188,26 +188,10 @@ def _locked(out: Path, progress: Progress) -> Iterator[None]:
         lock.release()
 
 
-def _strategy_trials(
-    study: Study, forecasts: Mapping[str, pl.DataFrame], backtests: Mapping[str, Backtest]
-) -> dict[str, tuple[str, pl.DataFrame]]:
-    """A trial is a set of forecasts traded by some rules. Costing it anew is no new trial."""
-    rules = study.strategy and study.strategy.model_dump(
-        exclude={"capital", "cash_rate", "benchmark"}
-    )
-    return {
-        name: (
-            joblib.hash((content_hash(forecasts[name].select(*KEYS, "prediction")), repr(rules))),
-            pl.DataFrame({"time": backtest.calendar, "excess": backtest.excess_returns()}),
-        )
-        for name, backtest in backtests.items()
-    }
-
-
 def _describe(
     session: Session, fits: Mapping[str, list[Fit]], about: dict[str, Any]
 ) -> dict[str, Any]:
-    calendar, records = session.calendar, next(iter(fits.values()))
+    calendar, design, records = session.calendar, session.design, next(iter(fits.values()))
     refits = [
         {
             "train_from": calendar[fit.record["first_date"]],
@@ -224,8 +208,9 @@ def _describe(
         "last": calendar[-1],
         "stores": session.tables,
         "stored_features": session.timing,
+        "function_probes": session.probes,
+        "levels": {design.names[column]: levels for column, levels in design.levels.items()},
     }
-    about["notes"] = about["notes"] + (session.desk.notes if session.desk else [])
     return {
         "study": session.study.model_dump(exclude_none=True, warnings=False),
         "data": about,
@@ -233,7 +218,7 @@ def _describe(
         "models": {
             name: {
                 "last": _model_path(name, len(own) - 1, own[-1]).as_posix(),
-                "explained": explain(own[-1].model, session.design),
+                "explained": explain(own[-1].model, design),
             }
             for name, own in fits.items()
         },

@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from quantboost.data.frames import KEYS
+from quantboost.errors import InputError
 from quantboost.study.design import (
     Design,
     Window,
     plan_windows,
+    probe_functions,
     read_design,
     study_features,
     write_tables,
@@ -80,6 +82,13 @@ class Session:
         self.labels = study.label.build(self.panel, study.lag)
         self.windows = plan_windows(study, self.calendar, self.labels)
         self.features, self.timing = study_features(study, self.panel, inputs)
+        for column in self.features:
+            if not column.count():
+                raise InputError(
+                    f"features.{column.name} has no value on any date. Check that its window fits "
+                    "the data, and that its source has the same entities and dates."
+                )
+        self.probes = probe_functions(study, self.features, self.calendar[self.windows[-1].refit])
         self.desk = Desk.open(study, self.panel, 0 if study.paths else self.windows[0].refit)
         self.is_probability = study.label.transform == "sign"
 

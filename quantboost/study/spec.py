@@ -34,6 +34,10 @@ class Data(Source, MarketColumns):
     )
     zone: str | None = Field(None, description="Where bare dates are, if they meet zoned times.")
 
+    @property
+    def keeps_percent(self) -> bool:
+        return self.return_unit == "percent"
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if sum(each is not None for each in (self.path, self.frame, self.sample)) != 1:
@@ -91,12 +95,12 @@ class Strategy(Portfolio):
     lag: int = Field(1, ge=0, description="Dates from a decision to its trade.")
     capital: float = Field(1e6, gt=0)
     band: float = Field(0, ge=0, lt=1, description="Skip orders below this share of the value.")
-    cash_rate: float = Field(0, description="Interest on cash, a year.")
+    cash_rate: float = Field(0, gt=-1, lt=1, description="Interest on cash, as a fraction a year.")
     benchmark: str | None = Field(None, description="A column of returns. Unset: the assets' mean.")
 
 
 class CostPlan(Spec):
-    half_spread_bps: Share | str = Field(0, description="A number, or a column.")
+    half_spread_bps: Share | str = Field(0.0, description="A number, or a column.")
     commission_bps: Share = 0
     impact: Share = 0
     borrow_rate: Share = 0

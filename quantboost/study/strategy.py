@@ -13,7 +13,6 @@ from quantboost.study.spec import Strategy, Study
 from quantboost.trading.backtest import Backtest, make_terms, prepare_market
 from quantboost.trading.costs import Costs
 from quantboost.trading.simulator import Market
-from quantboost.wording import counted
 
 _HISTORY = 1000  # dates kept before the first test, for trailing volatility and volume
 
@@ -30,13 +29,16 @@ class Desk:
     market: Market
     groups: np.ndarray | None
     benchmark: np.ndarray | None
-    notes: list[str]
 
     @classmethod
     def open(cls, study: Study, panel: Panel, first_test: int) -> "Desk | None":
         strategy, plan = study.strategy, study.costs
         if strategy is None or plan is None:
             return None
+        if strategy.kind in ("long_short", "rank") and len(panel.entities) < 2:
+            raise InputError(
+                f"strategy: {strategy.kind} needs several assets. For one, use timing."
+            )
         offset = max(first_test - max(_HISTORY, strategy.volatility_window), 0)
         recent = panel.frame[DATE] >= offset
         frame, calendar = panel.frame.filter(recent), panel.calendar[offset:]
@@ -76,15 +78,9 @@ class Desk:
             groups = matrix(panel.column(strategy.neutralize, "strategy.neutralize").rank("dense"))
         if strategy.benchmark:
             benchmark = np.fmax.reduce(
-                matrix(panel.numbers(strategy.benchmark, "strategy.benchmark")), axis=1
+                matrix(panel.simple_returns(strategy.benchmark, "strategy.benchmark")), axis=1
             )
-        ended, notes = int((market.last < len(calendar) - 1).sum()), []
-        if ended and isinstance(study.data.delisting_return, float):
-            notes.append(
-                f"Hindsight: {counted(ended, 'delisting')} inferred from the data ending, and "
-                f"given a return of {study.data.delisting_return:.0%}."
-            )
-        return cls(strategy, costs, calendar, offset, assets, market, groups, benchmark, notes)
+        return cls(strategy, costs, calendar, offset, assets, market, groups, benchmark)
 
     def targets(
         self, forecasts: pl.DataFrame, is_probability: bool, last_too: bool = False

@@ -62,8 +62,11 @@ class Backtest:
             raise InputError(
                 f"{self.assets[stuck]!r} is held when its returns stop for good, after "
                 f"{self.calendar[int(self.market.last[stuck])]}. Set delisting_return to what its "
-                "holders got, such as -0.3, or 0 to sell at the last price."
+                "holders got, such as -0.3, or 0 to sell at the last price. In a study that names "
+                "a column for it, set missing_delisting_return."
             )
+        if not np.isfinite(out).all():
+            raise InputError("The value grows beyond any number. Are those prices, not returns?")
         return pl.DataFrame(out, LEDGER + EXPOSURE, orient="row").insert_column(
             0, self.calendar.alias("time")
         )
@@ -144,6 +147,8 @@ def backtest(
     on a date without any, positions drift. Returns are simple fractions. `volume` is in money. An
     order smaller than `band` of the value is skipped, unless it closes a position.
     """
+    if not isinstance(costs, Costs):
+        raise InputError("costs must be a Costs object. For free trading, pass Costs().")
     wanted, history = Matrix.of(weights, "weight"), Matrix.of(returns, "return")
     wanted.require_same_times(history.calendar)
     calendar = pl.concat(
@@ -171,7 +176,12 @@ def backtest(
             )
         matrix = Matrix.of(table, name)
         matrix.reject(matrix.values < 0, f"The {name} is negative", "Correct it.")
-        return matrix.on(calendar, history.assets)
+        values = matrix.on(calendar, history.assets)
+        if np.isnan(values).all():
+            raise InputError(
+                f"The table of {name}s has no value for the returns' assets and dates."
+            )
+        return values
 
     spread = (
         None
@@ -206,11 +216,11 @@ def make_terms(costs: Costs, lag: int, capital: float, cash_rate: float, band: f
         or lag < 0
         or not 0 < capital < math.inf
         or not 0 <= band < 1
-        or not math.isfinite(cash_rate)
+        or not -1 < cash_rate < 1
     ):
         raise InputError(
             "lag must be a whole number of at least 0, capital above 0, band from 0 to 1, and "
-            "cash_rate finite."
+            "cash_rate a fraction, such as 0.05."
         )
     participation = math.inf if costs.max_participation is None else costs.max_participation
     rates = (
@@ -228,25 +238,25 @@ def make_terms(costs: Costs, lag: int, capital: float, cash_rate: float, band: f
 def prepare_market(
     returns: Matrix,
     costs: Costs,
-    delisting_return: float | Mapping[str, float] | None,
+    delisting_return: Any,
     volume: np.ndarray | None,
     volatility: np.ndarray | None,
     half_spread_bps: np.ndarray | None,
     first: np.ndarray | None = None,
 ) -> Market:
-    if not isinstance(costs, Costs):
-        raise InputError("costs must be a Costs object. For free trading, pass Costs().")
     returns.reject(
         returns.values < -1, "The return is below -100%", "Give simple returns as fractions."
     )
     values = _own(returns.values)
     priced = ~np.isnan(values)
     last = np.where(priced.any(axis=0), len(values) - 1 - priced[::-1].argmax(axis=0), -1)
-    if isinstance(delisting_return, Mapping):
+    if hasattr(delisting_return, "items"):  # a dict, or a pandas Series
         named = {str(name): value for name, value in delisting_return.items()}
         exits = np.array([named.get(name) for name in returns.assets], np.float64)
-    else:
+    elif delisting_return is None or isinstance(delisting_return, Real):
         exits = np.full(len(last), delisting_return, np.float64)
+    else:
+        raise InputError("delisting_return must be one number, or a dict or Series by asset.")
     if ((exits < -1) | np.isinf(exits)).any():
         raise InputError("delisting_return is a fraction, and cannot be below -1.")
     if half_spread_bps is None:

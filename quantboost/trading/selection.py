@@ -37,12 +37,17 @@ def sharpe_hurdle(n_trials: int, deviation: float) -> float:
     )
 
 
-def judge(excess: np.ndarray, trial_sharpes: Sequence[float]) -> dict[str, float]:
-    """Whether net excess returns are more than luck. `trial_sharpes` includes their own ratio."""
-    ratio, n = period_sharpe(excess), len(excess)
+def judge(
+    excess: np.ndarray, trial_sharpes: Sequence[float], untraded: int = 0
+) -> dict[str, float]:
+    """Whether net excess returns are more than luck. `trial_sharpes` includes their own ratio.
+
+    `untraded` counts further trials, of which only the forecasts were seen.
+    """
+    ratio, n, trials = period_sharpe(excess), len(excess), len(trial_sharpes) + untraded
     if math.isnan(ratio):
         return {
-            "trials": len(trial_sharpes),
+            "trials": trials,
             "probabilistic_sharpe": ratio,
             "deflated_sharpe": ratio,
             "earns": False,
@@ -51,10 +56,10 @@ def judge(excess: np.ndarray, trial_sharpes: Sequence[float]) -> dict[str, float
     shape = float(np.mean(standard**3)), float(np.mean(standard**4))
     # A few similar trials can agree more closely than chance alone would have them.
     observed = float(np.std(trial_sharpes, ddof=1)) if len(trial_sharpes) > 1 else 0.0
-    hurdle = sharpe_hurdle(len(trial_sharpes), max(observed, 1 / math.sqrt(n)))
+    hurdle = sharpe_hurdle(trials, max(observed, 1 / math.sqrt(n)))
     deflated = probabilistic_sharpe(ratio, n, *shape, hurdle)
     return {
-        "trials": len(trial_sharpes),
+        "trials": trials,
         "probabilistic_sharpe": probabilistic_sharpe(ratio, n, *shape),
         "deflated_sharpe": deflated,
         # The second test guards against autocorrelation, which the first ignores.

@@ -232,3 +232,36 @@ def test_the_screen_sees_a_volatility_that_includes_its_month_but_not_honest_per
         future = pl.col("v").rolling_mean(horizon).shift(-horizon).over("entity")
         assert qb.screen_timing(frame.select("entity", "time", y=future, **means)).verdict == "pass"
     assert qb.screen_timing(frame[:20], "r").verdict == "inconclusive"
+
+
+def test_rare_and_well_hidden_leaks():
+    month = pl.col("time").dt.month()
+    ahead = r.shift(-1).over("entity")
+    at_month_end = pl.when(month != month.shift(-1).over("entity")).then(ahead).otherwise(0)
+    assert audit(at_month_end, data=MARKET).flagged == ["f"]
+    among_outliers = pl.when(pl.int_range(pl.len()) == 3).then(1e15).otherwise(ahead)
+    assert audit(among_outliers, data=MARKET).flagged == ["f"]
+    assert audit(pl.concat_list(ahead), data=MARKET).flagged == ["f"]
+
+
+def test_labels_are_named_and_may_be_long():
+    data = MARKET.with_columns(y=r.rolling_sum(5).shift(-5).over("entity"))
+    y = pl.col("y")
+    assert audit(y, data=data, labels="y").flagged == ["f"]
+    assert audit(y.shift(4).over("entity"), data=data, labels={"y": 5}).flagged == ["f"]
+    assert audit(y.shift(5).over("entity"), data=data, labels={"y": 5}).verdict == "pass"
+    with pytest.raises(qb.InputError, match="no column 'yy'"):
+        audit(y, data=data, labels=["yy"])
+
+
+def test_late_data_and_number_keys_raise_no_alarm():
+    late = MARKET.with_columns(known_at=pl.col("time").dt.offset_by("1d"))
+    assert audit(r.shift(3).over("entity"), data=late).verdict == "pass"
+    assert audit(r, data=late).flagged == ["f"]
+
+    def last_months_mean(data):
+        means = data.group_by("entity", "month").agg(f=r.mean()).with_columns(pl.col("month") + 1)
+        return data.join(means, ["entity", "month"], "left").select("entity", "time", "f")
+
+    months = MARKET.with_columns(month=pl.col("time").dt.truncate("1mo").rank("dense"))
+    assert audit(last_months_mean, data=months).verdict == "pass"

@@ -206,3 +206,10 @@ def test_checks_find_planted_faults():
     }
     assert found["spikes"]["time"].to_list() == [market["time"][30]] * 2
     assert found["jumps"]["time"].to_list() == [market["time"][50]] * 2
+
+
+def test_excels_encoding_and_its_october(read):
+    table = read("date;name;x\n2019.09;é;1,5 €\n2019.1;é;2 €\n".encode("cp1252"), encoding="cp1252")
+    assert table.rows() == [(dt.date(2019, 9, 30), "é", 1.5), (dt.date(2019, 10, 31), "é", 2)]
+    with pytest.raises(qb.InputError, match="a month, a quarter"):
+        read("date,x\n2019.1,1\n2019.2,2\n")

@@ -175,3 +175,12 @@ def test_a_killed_writer_leaves_whole_versions(store):
         process.kill()
         process.wait()
         assert len(store.read("t")) == 2000 * (store.version("t") + 1)
+
+
+def test_pandas_periods_float_identifiers_and_months_as_numbers(tmp_path):
+    store, asked = qb.FeatureStore(tmp_path), {"entity": [7.0, 7.0], "time": [202101, 202106]}
+    month = pd.DataFrame({"entity": [7], "time": pd.PeriodIndex(["2020-12"], freq="M"), "x": [1]})
+    store.write("t", month, delay="6mo")
+    assert store.as_of(asked, "t")["x"].to_list() == [None, 1]
+    with pytest.raises(qb.InputError, match="duration with its unit"):
+        store.write("u", month.assign(time=202012), delay=6)

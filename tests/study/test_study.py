@@ -150,14 +150,22 @@ def test_stored_features_are_pinned_and_wait_a_day_without_lag(study, market, la
     store = qb.FeatureStore(tmp_path / "store")
     store.write("t", market.select("entity", "time", "value"), delay="0d")
     features = {"a": {"kind": "store", "store": str(store.path), "table": "t", "column": "value"}}
+    column = {"kind": "column", "column": "value", "delay": 0}
+    features |= {
+        "count": column,
+        "duration": column | {"delay": "0d"},
+        "by_close": column | {"by_close": True},
+    }
     found = qb.run_study(
         study(features=features, models=OLS, strategy={"lag": lag}), tmp_path / "out"
     ).summary["data"]
     assert found["stored_features"]["a"]["version"] == 0
     used = qb.FeatureStore(tmp_path / "out/store").read(found["stores"]["features"]["table"])
-    assert used["a"].equals(
-        market.select(pl.col("value").shift(age).over("entity").cast(pl.Float32)).to_series()
-    )
+    expected = market.with_columns(pl.col("value").shift(age).over("entity").cast(pl.Float32))
+    expected = expected.filter(pl.col("delisting_return").is_null())
+    for name in ("a", "count", "duration"):
+        assert used[name].equals(expected["value"])
+    assert used["by_close"].null_count() == 0
 
 
 def test_a_leak_stops_the_run_before_anything_is_written(study, tmp_path):

@@ -237,3 +237,22 @@ def test_sensitivities_and_break_even():
         returns["A"].where(returns.index > returns.index[0]) / 2
     )
     assert (held["net"]["beta"], held["net"]["alpha"]) == pytest.approx((2, 0))
+
+
+def test_pandas_spellings_of_the_same_backtest():
+    months = pd.date_range("2020-01", periods=4, freq="ME")
+    returns = pd.DataFrame({"A": [0, 0, np.nan, np.nan], "B": 0.0}, months)
+    weights = pd.DataFrame({"A": [0.4], "B": -0.1}, months[:1])
+
+    def value(change, exits):
+        settings = {"costs": qb.Costs(borrow_rate=0.036), "lag": 0, "delisting_return": exits}
+        return qb.backtest(change(weights), change(returns), **settings).ledger["value"].iloc[-1]
+
+    expected = value(lambda table: table, {"A": -0.75})
+    assert expected == pytest.approx(700_000 - 10 * 90)
+    for change in (
+        pd.DataFrame.stack,
+        lambda table: table.to_period("M"),
+        lambda table: table.set_axis(table.index.strftime("%Y%m").astype(int)),
+    ):
+        assert value(change, pd.Series({"B": 0, "A": -0.75})) == expected

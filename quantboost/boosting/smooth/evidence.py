@@ -33,7 +33,7 @@ _OVERWHELMING_GAIN = 60.0
 _MOST_THINNING = 8
 _REST_PERIOD, _LONG_REST_PERIOD = 3, 8
 _STEP_BINS = 128
-_MOST_ROWS_TO_LOCATE = 50_000  # with more, the search has placed a step well enough
+_LEAST_REACH = 0.08  # of a coarse bin, which covers the fine bins on either side
 
 
 class Evidence(NamedTuple):
@@ -188,7 +188,7 @@ def locate_steps(
     """
     n = len(rows.gradient)
     losses, terms = scratch.gates[seat, :_STEP_BINS], scratch.centres[seat]
-    for level in range(len(rows.gates) if n <= _MOST_ROWS_TO_LOCATE else 0):
+    for level in range(len(rows.gates)):
         feature, gate = tree.features[level], tree.gates[level]
         if gate[SLOPE] < np.float32(HARD_SLOPE) or evidence.sharpness[feature] <= 0:
             continue
@@ -196,7 +196,8 @@ def locate_steps(
         mu = (gate[LOCATION] - features.median[feature]) / scale
         while above < COARSE_BINS - 2 and centres[above] < mu:
             above += 1
-        reach = (centres[above] - centres[above - 1]) * scale * min(math.sqrt(1000 / n), 1.0)
+        share = min(max(math.sqrt(1000 / n), _LEAST_REACH), 1.0)
+        reach = (centres[above] - centres[above - 1]) * scale * share
         low, width, n_near = gate[LOCATION] - reach, 2 * reach / _STEP_BINS, 0
         for b in range(_STEP_BINS):
             losses[b] = 0
