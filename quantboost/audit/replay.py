@@ -81,10 +81,13 @@ class _Replay:
 
     def altered_after(self, cut: int) -> pl.DataFrame:
         altered = with_noise(self.data, self.dates > cut, (*KEYS, "known_at", *self.known), cut)
-        return altered.with_columns(
-            with_noise(self.data[[name]], known > cut, (), cut).to_series()
-            for name, known in self.known.items()
-        )
+        rng = np.random.default_rng(cut)
+        for name, known in self.known.items():
+            column = with_noise(self.data[[name]], known > cut, (), cut).to_series()
+            if name in self.labels and column.dtype.is_float():  # even having one is news
+                column = column.set(pl.Series((known > cut) & (rng.random(len(known)) < 0.5)), None)
+            altered = altered.with_columns(column)
+        return altered
 
     def without_unknown_rows(self, result: pl.DataFrame, cut: int) -> pl.DataFrame:
         """A result by `time` lacks a row whose data is not yet known, which is no look-ahead."""
@@ -122,7 +125,7 @@ class _Replay:
             changed = (
                 self._changed(column, other[column.name])
                 if column.name in other
-                else column.is_not_null()
+                else _says_something(column)
             )
             found[column.name] = base.select(keys).filter(changed)
         return {name: rows.drop(_COPY) for name, rows in found.items() if len(rows)}
@@ -143,6 +146,12 @@ class _Replay:
         if (close & (a != b) & ~np.isnan(a)).any():
             self.rounding.add(old.name)
         return pl.Series(~close)
+
+
+def _says_something(column: pl.Series) -> pl.Series:
+    """A dummy for a category that has yet to appear is as good as absent."""
+    is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    return (column.cast(pl.Float64) != 0).fill_null(False) if is_number else column.is_not_null()
 
 
 def _has_repeats(frame: pl.DataFrame, keys: list[str]) -> bool:

@@ -248,6 +248,7 @@ def test_labels_are_named_and_may_be_long():
     data = MARKET.with_columns(y=r.rolling_sum(5).shift(-5).over("entity"))
     y = pl.col("y")
     assert audit(y, data=data, labels="y").flagged == ["f"]
+    assert audit(y.is_null(), data=data, labels="y").flagged == ["f"]
     assert audit(y.shift(4).over("entity"), data=data, labels={"y": 5}).flagged == ["f"]
     assert audit(y.shift(5).over("entity"), data=data, labels={"y": 5}).verdict == "pass"
     with pytest.raises(qb.InputError, match="no column 'yy'"):
@@ -265,3 +266,4 @@ def test_late_data_and_number_keys_raise_no_alarm():
 
     months = MARKET.with_columns(month=pl.col("time").dt.truncate("1mo").rank("dense"))
     assert audit(last_months_mean, data=months).verdict == "pass"
+    assert audit(lambda d: d.to_dummies("month"), data=months).verdict == "pass"
