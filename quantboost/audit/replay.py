@@ -14,6 +14,7 @@ from quantboost.data.frames import (
     KEYS,
     describe_row,
     is_pandas,
+    may_repeat,
     require_columns,
     require_complete,
     to_polars,
@@ -75,7 +76,7 @@ class _Replay:
         self.result_columns = result.columns
         return result.drop(list(self.labels), strict=False).with_columns(
             pl.int_range(pl.len()).over(keys).alias(_COPY)
-            if _has_repeats(result, keys)
+            if may_repeat(result, keys)
             else pl.lit(0, pl.Int64).alias(_COPY)
         )
 
@@ -152,10 +153,6 @@ def _says_something(column: pl.Series) -> pl.Series:
     """A dummy for a category that has yet to appear is as good as absent."""
     is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
     return (column.cast(pl.Float64) != 0).fill_null(False) if is_number else column.is_not_null()
-
-
-def _has_repeats(frame: pl.DataFrame, keys: list[str]) -> bool:
-    return frame.select(keys).hash_rows().n_unique() < len(frame)
 
 
 def audit_features(

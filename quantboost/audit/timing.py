@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from quantboost.audit.result import AuditResult
-from quantboost.data.calendar import index_times
+from quantboost.data.calendar import find_shifted, index_times
 from quantboost.data.frames import (
     KEYS,
     require_columns,
@@ -23,6 +23,7 @@ from quantboost.data.frames import (
     to_polars,
 )
 from quantboost.stats.means import mean_test
+from quantboost.stats.ranks import blocks, centred_ranks
 from quantboost.wording import counted
 
 _REACH = 3
@@ -57,16 +58,13 @@ class _Rows:
         self.frame = frame.sort(KEYS)
         self.dates = index_times(self.frame["time"])[1]
         self._keys = self.frame["entity"].rle_id().to_numpy().astype(np.int64) << 32 | self.dates
+        self._entities = list(blocks(self._keys >> 32))
         self._sources: dict[int, np.ndarray] = {}
-
-    def _find(self, keys: np.ndarray) -> np.ndarray:
-        found = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
-        return np.where(self._keys[found] == keys, found, -1)
 
     def shifted(self, values: np.ndarray, lead: int, rows: np.ndarray | None = None) -> np.ndarray:
         if rows is None and lead not in self._sources:
-            self._sources[lead] = self._find(self._keys + lead)
-        sources = self._sources[lead] if rows is None else self._find(self._keys[rows] + lead)
+            self._sources[lead] = find_shifted(self._keys, lead)
+        sources = self._sources[lead] if rows is None else find_shifted(self._keys, lead, rows)
         return np.where(sources < 0, np.nan, values[sources])
 
     def numbers(self, name: str) -> np.ndarray:
@@ -75,13 +73,11 @@ class _Rows:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Ranks within each entity, with mean 0 and variance 1 overall."""
-        value = pl.col("value")
-        frame = pl.DataFrame({"entity": self._keys >> 32, "value": values}, nan_to_null=True)
-        ranks = (
-            frame.select(((value.rank() - 0.5) / value.count() - 0.5).over("entity"))
-            .to_series()
-            .to_numpy()
-        )
+        ranks = np.empty(len(values))
+        for block in self._entities:
+            matrix = centred_ranks(block.matrix(values))
+            matrix /= np.maximum(np.count_nonzero(~np.isnan(matrix), axis=1), 1)[:, None]
+            ranks[block.rows] = matrix.ravel()[block.cells]
         spread = np.sqrt(np.nansum(np.square(ranks)) / max(np.count_nonzero(~np.isnan(ranks)), 1))
         return ranks / spread if spread > 0 else ranks
 
@@ -89,8 +85,7 @@ class _Rows:
 def screen_timing(
     frame: Any, label: str = "y", *, horizon: int = 1, columns: Sequence[str] | None = None
 ) -> TimingScreen:
-    """Flag columns tied to their own row's label, or a later one, more closely than prediction
-    explains.
+    """Flag columns tied to their own row's label, or a later one, beyond what prediction explains.
 
     `frame` has entity, time, finished features and the label, whose length in dates is `horizon`.
     """

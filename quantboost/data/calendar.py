@@ -37,6 +37,16 @@ def index_times(times: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return pl.Series("time", distinct).cast(times.dtype), positions
 
 
+def find_shifted(keys: np.ndarray, lead: int, rows: np.ndarray | None = None) -> np.ndarray:
+    """For rows sorted by `keys`, which are entity << 32 | date: the row `lead` dates on, or -1."""
+    rows = np.arange(len(keys)) if rows is None else rows
+    wanted, found = keys[rows] + lead, np.clip(rows + lead, 0, len(keys) - 1)
+    astray = np.flatnonzero(keys[found] != wanted)  # only these need a search
+    nearest = np.minimum(np.searchsorted(keys, wanted[astray]), len(keys) - 1)
+    found[astray] = np.where(keys[nearest] == wanted[astray], nearest, -1)
+    return found
+
+
 def check_duration(duration: str, what: str) -> str:
     if not _DURATION.fullmatch(duration):
         raise InputError(

@@ -86,9 +86,13 @@ def describe_row(row: dict[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in row.items())
 
 
+def may_repeat(frame: pl.DataFrame, keys: list[str]) -> bool:
+    """By hashes, which is several times faster than comparing the rows."""
+    return frame.select(keys).hash_rows().n_unique() < len(frame)
+
+
 def require_unique(frame: pl.DataFrame, keys: list[str], what: str, remedy: str = "") -> None:
-    repeated = frame.select(keys).is_duplicated()
-    if repeated.any():
+    if may_repeat(frame, keys) and (repeated := frame.select(keys).is_duplicated()).any():
         example = describe_row(frame.select(keys).filter(repeated).row(0, named=True))
         raise InputError(
             f"{what} has duplicate rows for {example} ({repeated.sum():,} rows in all). "

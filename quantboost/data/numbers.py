@@ -39,7 +39,8 @@ class NumberColumn:
     @property
     def is_numeric(self) -> bool:
         if self.is_plain:  # but 000042 is a code
-            return not self.text.str.contains(r"^0[0-9]+$").any()
+            whole = self.text.filter(self.plain == self.plain.floor())
+            return not whole.str.contains(r"^0[0-9]+$").any()
         return 2 * self.parts["digits"].count() >= self.text.count()
 
     def possible_decimals(self) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import index_times
+from quantboost.data.calendar import find_shifted, index_times
 from quantboost.data.frames import (
     KEYS,
     require_columns,
@@ -158,8 +158,7 @@ def _decay(rows: pl.DataFrame, horizon: int) -> list[dict[str, float]]:
     keys, dates, forecast, label = keys[order], dates[order], forecast[order], label[order]
     decay = []
     for age in range(0, _DECAY_STEPS * horizon, horizon):
-        later = np.minimum(np.searchsorted(keys, keys + age), len(keys) - 1)
-        matched = np.where(keys[later] == keys + age, label[later], np.nan)
+        matched = np.append(label, np.nan)[find_shifted(keys, age)]
         test = mean_test(rank_correlations(dates, forecast, matched), horizon=horizon)
         decay.append({"age": age, "rank_ic": test.mean, "se": test.standard_error})
     return decay

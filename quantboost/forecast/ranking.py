@@ -7,7 +7,7 @@ import polars as pl
 
 from quantboost.data.calendar import index_times
 from quantboost.data.frames import like, require_columns, require_complete, to_polars
-from quantboost.stats.ranks import by_date, centred_ranks, overlap, tie_bounds
+from quantboost.stats.ranks import blocks, centred_ranks, overlap, tie_bounds
 
 FEWEST_ENTITIES = 3
 N_QUANTILES = 5
@@ -18,12 +18,15 @@ def rank_correlations(dates: np.ndarray, forecast: np.ndarray, label: np.ndarray
     missing = ~(np.isfinite(forecast) & np.isfinite(label))
     if missing.any():
         forecast, label = np.where(missing, np.nan, forecast), np.where(missing, np.nan, label)
-    x, y = (centred_ranks(matrix) for matrix in by_date(dates, forecast, label))
-    absent = np.isnan(x)
-    x[absent] = y[absent] = 0
-    scale = np.sqrt(np.einsum("ij,ij->i", x, x) * np.einsum("ij,ij->i", y, y))
-    usable = (scale > 0) & (x.shape[1] - absent.sum(axis=1) >= FEWEST_ENTITIES)
-    return np.einsum("ij,ij->i", x, y) / np.where(usable, scale, np.nan)
+    result = np.full(dates.max(initial=0) + 1, np.nan)
+    for block in blocks(dates):
+        x, y = centred_ranks(block.matrix(forecast)), centred_ranks(block.matrix(label))
+        absent = np.isnan(x)
+        x[absent] = y[absent] = 0
+        scale = np.sqrt(np.einsum("ij,ij->i", x, x) * np.einsum("ij,ij->i", y, y))
+        usable = (scale > 0) & (block.width - absent.sum(axis=1) >= FEWEST_ENTITIES)
+        result[block.groups] = np.einsum("ij,ij->i", x, y) / np.where(usable, scale, np.nan)
+    return result
 
 
 def rank_ic(frame: Any, prediction: str = "prediction", label: str = "label") -> Any:
@@ -44,16 +47,12 @@ def rank_ic(frame: Any, prediction: str = "prediction", label: str = "label") ->
 
 def quantile_means(dates: np.ndarray, forecast: np.ndarray, label: np.ndarray) -> np.ndarray:
     """The mean label in each fifth of the forecasts, less the date's mean, as (fifths, dates)."""
-    scores, labels = by_date(dates, forecast, label)
-    bounds, count = tie_bounds(scores), np.count_nonzero(~np.isnan(scores), axis=1)
-    labels, size = (
-        np.nan_to_num(labels),
-        np.where(count >= N_QUANTILES, count / N_QUANTILES, np.nan),
-    )
-    means = np.array(
-        [
-            (overlap(bounds, k * size, (k + 1) * size) * labels).sum(axis=1) / size
-            for k in range(N_QUANTILES)
-        ]
-    )
+    means = np.full((N_QUANTILES, dates.max(initial=0) + 1), np.nan)
+    for block in blocks(dates):
+        scores, labels = block.matrix(forecast), np.nan_to_num(block.matrix(label))
+        bounds, count = tie_bounds(scores), np.count_nonzero(~np.isnan(scores), axis=1)
+        size = np.where(count >= N_QUANTILES, count / N_QUANTILES, np.nan)
+        for k in range(N_QUANTILES):
+            shares = overlap(bounds, k * size, (k + 1) * size)
+            means[k, block.groups] = np.einsum("ij,ij->i", shares, labels) / size
     return means - means.mean(axis=0)

@@ -1,20 +1,41 @@
 """Ranks within each date, for matrices with a row per date and NaN where there is no value."""
 
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from quantboost.compiled import exact_kernel
 
 
-def by_date(dates: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
-    """Long columns as such matrices. `dates` holds each row's position in the calendar."""
-    dates, counts = dates.astype(np.intp), np.zeros(dates.max(initial=0) + 1, np.intp)
-    places = np.empty(len(dates), np.intp)
-    _number_within(dates, counts, places)
-    matrices = [np.full((len(counts), max(counts.max(), 1)), np.nan) for _ in columns]
-    cells = dates * matrices[0].shape[1] + places
-    for matrix, column in zip(matrices, columns, strict=True):
-        matrix.ravel()[cells] = column
-    return matrices
+class Block(NamedTuple):
+    """Some groups of a long table, laid out as a matrix with a row for each."""
+
+    groups: np.ndarray
+    rows: Any  # of the long table
+    cells: np.ndarray  # where each of those goes in the flattened matrix
+    width: int
+
+    def matrix(self, column: np.ndarray) -> np.ndarray:
+        result = np.full((len(self.groups), self.width), np.nan)
+        result.ravel()[self.cells] = column[self.rows]
+        return result
+
+
+def blocks(groups: np.ndarray) -> Iterator[Block]:
+    """`groups` numbers each row's date or entity. Those of very different sizes are kept apart."""
+    groups, counts = groups.astype(np.intp), np.zeros(groups.max(initial=0) + 1, np.intp)
+    places = np.empty(len(groups), np.intp)
+    _number_within(groups, counts, places)
+    if len(counts) * (width := max(counts.max(), 1)) <= 1.5 * len(groups) + 10_000:
+        yield Block(np.arange(len(counts)), slice(None), groups * width + places, width)
+        return
+    sizes = np.frexp(counts)[1].astype(np.int8)
+    of_row = sizes[groups]
+    for size in np.unique(sizes[counts > 0]):
+        chosen, rows = sizes == size, np.flatnonzero(of_row == size)
+        width, line = counts[chosen].max(), np.cumsum(chosen) - 1
+        yield Block(np.flatnonzero(chosen), rows, line[groups[rows]] * width + places[rows], width)
 
 
 def tie_bounds(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,8 +59,10 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
 def overlap(bounds: tuple[np.ndarray, np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Each value's share of the places from `low` to `high`. Tied values share alike."""
     below, through = bounds
-    inside = np.minimum(through, high[:, None]) - np.maximum(below, low[:, None])
-    return np.nan_to_num(np.maximum(inside, 0) / (through - below))
+    inside = np.minimum(through, high[:, None])
+    inside -= np.maximum(below, low[:, None])
+    inside /= through - below
+    return np.fmax(inside, 0, out=inside)
 
 
 @exact_kernel

@@ -92,3 +92,18 @@ def test_log_loss():
 def test_skill_is_claimed_on_noise_about_one_time_in_twenty():
     claims = [qb.evaluate_forecasts(panel(seed), 5)["model"]["predicts"] for seed in range(200)]
     assert 0.015 <= np.mean(claims) <= 0.08
+
+
+def test_rank_ic_of_a_very_unbalanced_panel():
+    rng, times = np.random.default_rng(0), np.repeat(np.arange(300), [2000, 70, *[3, 5] * 149])
+    frame = pl.DataFrame(
+        {
+            "time": rng.permutation(times),
+            "prediction": rng.random(len(times)),
+            "label": rng.random(len(times)),
+        }
+    )
+    expected = (
+        frame.group_by("time").agg(pl.corr("prediction", "label", method="spearman")).sort("time")
+    )
+    np.testing.assert_allclose(qb.rank_ic(frame)["rank_ic"], expected["prediction"], atol=1e-12)
