@@ -18,6 +18,7 @@ BENCHMARKS = {
     "DART: speed": boosters.dart_speed,
     "DART: memory": boosters.dart_memory,
     "DART: dropout with smooth trees": accuracy.smooth_dropout,
+    "Beside a busy process": boosters.busy_machine,
     "As-of reads": pipeline.as_of_reads,
     "As-of reads: size and memory": pipeline.as_of_scaling,
     "Splitting": pipeline.splitting,

@@ -1,5 +1,7 @@
 """The speed and memory of both boosters."""
 
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -71,6 +73,23 @@ def smooth_scaling() -> str:
         rows.append([n, fixed, fixed / n * 1e6, whole, int(trees), memory])
     header = ["rows", "100 trees, s", "per million rows", "default fit, s", "its trees"]
     return table([*header, "memory ÷ float32 matrix"], rows)
+
+
+def busy_machine() -> str:
+    """100 trees on 100,000 × 10, in seconds, alone and beside one process that never rests."""
+    X, y = friedman(100_000, 10)
+    fits = {
+        "smooth trees": lambda: qb.SmoothBoostRegressor(100).fit(X, y),
+        "DART": lambda: qb.DartRegressor(100).fit(X, y),
+        "LightGBM": lambda: peers.fit_lightgbm(X, y, 100),
+    }
+    alone = race(*fits.values())
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            beside = race(*fits.values(), budget=5)
+        finally:
+            other.kill()
+    return table(["", "alone", "beside it"], zip(fits, alone, beside, strict=True))
 
 
 def dart_speed() -> str:

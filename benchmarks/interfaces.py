@@ -136,8 +136,7 @@ def every_feature() -> str:
         with tempfile.TemporaryDirectory() as folder:
             jobs = {} if library == "numpy" else frame_jobs(rows, library, folder)
             for job, run in (jobs | matrix_jobs(rows, library)).items():
-                budget = np.inf if case == "small" else 1.5  # the first calls may compile
-                (seconds.setdefault(job, {})[case],) = race(run, budget=budget)
+                (seconds.setdefault(job, {})[case],) = race(run, rounds=2, budget=np.inf)
     lines = [[job, *(times.get(case, "") for case in cases)] for job, times in seconds.items()]
     return table(["job", *cases], lines)
 

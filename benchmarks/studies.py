@@ -23,6 +23,7 @@ def demo() -> str:
     with tempfile.TemporaryDirectory() as folder:
         environment = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/kernels"}
         prices = f"{folder}/starter/market.csv"
+        ingest = "--store", folder, "--entity", "ticker", "--delay", "1d"
 
         def seconds(*arguments: object) -> float:
             command = [sys.executable, "-m", "quantboost", *map(str, arguments)]
@@ -39,8 +40,8 @@ def demo() -> str:
             ["`predict`", seconds("predict", DEMO, "--out", f"{folder}/second")],
             ["`audit`", seconds("audit", DEMO, "--out", f"{folder}/second")],
             ["`init`", seconds("init", f"{folder}/starter")],
-            ["`inspect` of its 70,000 rows", seconds("inspect", prices)],
-            ["`ingest` of them", seconds("ingest", prices, "--store", folder, "--delay", "1d")],
+            ["`inspect` of its market", seconds("inspect", prices)],
+            ["`ingest` of it", seconds("ingest", prices, *ingest)],
             ["`run` of its study", seconds("run", f"{folder}/starter/study.toml")],
             ["`--help`", seconds("--help")],
         ]
