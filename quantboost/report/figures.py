@@ -36,6 +36,11 @@ def _column(records: list[dict[str, Any]], key: str) -> np.ndarray:
     return np.array([record[key] for record in records], float)
 
 
+def _sensitivity(records: list[dict[str, Any]], key: str) -> tuple[np.ndarray, np.ndarray]:
+    is_beyond_capacity = (key == "capital") & (_column(records, "filled") < 0.5)
+    return _column(records, key), np.where(is_beyond_capacity, np.nan, _column(records, "sharpe"))
+
+
 def _forecast_figures(results: Results) -> Iterator[Exhibit]:
     ranked = {model: result for model, result in results.forecast.items() if result["ic_decay"]}
     if not ranked:
@@ -163,17 +168,14 @@ def _trading_figures(results: Results) -> Iterator[Exhibit]:
         ),
         "capital": (
             "Capacity",
-            "Impact and unfilled orders grow with the money traded.",
+            "Impact grows with the money traded. A line ends where half the orders go unfilled.",
             "starting capital",
         ),
     }
     for key, (name, caption, axis) in sensitivities.items():
         if first["sensitivity"][key]:
             lines = {
-                model: (
-                    _column(result["sensitivity"][key], key),
-                    _column(result["sensitivity"][key], "sharpe"),
-                )
+                model: _sensitivity(result["sensitivity"][key], key)
                 for model, result in traded.items()
             }
             yield Exhibit(

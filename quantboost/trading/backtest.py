@@ -107,7 +107,11 @@ class Backtest:
         )
 
     def sensitivity(self) -> dict[str, list[dict[str, float]]]:
-        """The net Sharpe ratio by multiple of all costs, by lag and by capital."""
+        """The net Sharpe ratio by multiple of all costs, by lag and by capital.
+
+        `filled` is the share of the orders that was traded. Where it is low, the ratio is that of
+        a portfolio mostly left in cash, and says nothing of capacity.
+        """
         choices: dict[str, list[Any]] = {
             "cost_scale": [0.0, 0.5, 1.0, 2.0, 4.0],
             "lag": [self.terms.lag + extra for extra in (0, 1, 2, 5)],
@@ -116,16 +120,21 @@ class Backtest:
         if self.terms.impact == 0 and self.terms.participation == math.inf:
             choices["capital"] = []  # nothing would depend on it
         return {
-            name: [{name: value, "sharpe": self._sharpe_if(**{name: value})} for value in values]
+            name: [{name: value, **self._outcome_if(**{name: value})} for value in values]
             for name, values in choices.items()
         }
 
-    def _sharpe_if(self, **change: Any) -> float:
+    def _outcome_if(self, **change: Any) -> dict[str, float]:
+        other = replace(self, terms=self.terms._replace(**change))
         try:
-            returns = replace(self, terms=self.terms._replace(**change)).excess_returns()
+            table = other.table
         except InputError:  # a slower exit met a delisting that has no return
-            return math.nan
-        return sharpe(returns, self.calendar[self.start :])
+            return {"sharpe": math.nan, "filled": math.nan}
+        traded = float(table["turnover"].dot(table["value"]) or 0)
+        return {
+            "sharpe": sharpe(other.excess_returns(), self.calendar[self.start :]),
+            "filled": traded / (traded + float(table["unfilled"].sum()) or math.nan),
+        }
 
 
 def backtest(

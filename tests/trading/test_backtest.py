@@ -256,3 +256,11 @@ def test_pandas_spellings_of_the_same_backtest():
         lambda table: table.set_axis(table.index.strftime("%Y%m").astype(int)),
     ):
         assert value(change, pd.Series({"B": 0, "A": -0.75})) == expected
+
+
+def test_capacity_says_how_much_was_filled():
+    returns = pd.DataFrame({"A": [0.0, 0.0, 0.01, -0.01]})
+    costs = qb.Costs(max_participation=0.1)
+    result = qb.backtest(pd.DataFrame({"A": [1.0]}), returns, costs=costs, volume=1e7)
+    filled = [each["filled"] for each in result.sensitivity()["capital"]]
+    assert filled == pytest.approx([1, 1, 0.1, 0.01, 0.001, 0.0001])
