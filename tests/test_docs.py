@@ -57,3 +57,20 @@ def test_study_files_are_valid(path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "studies/global_equities.py",
+        "studies/realized_volatility.py",
+        "-m quantboost run studies/sp500.toml",
+    ],
+)
+def test_a_study_says_where_its_data_is_published(command, tmp_path):
+    folders = ["--data", tmp_path, "--out", tmp_path / "out"]
+    done = subprocess.run(
+        [sys.executable, *command.split(), *folders], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert "github.com" in done.stderr and "--data" in done.stderr
