@@ -61,9 +61,7 @@ def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> Au
 def audit_fits(
     fits: Sequence[Mapping[str, Any]], allowed: Callable[[int, int], str]
 ) -> list[AuditResult]:
-    """`allowed(first, refit)` fingerprints the rows from a date on whose labels were known at the
-    refit.
-    """
+    """`allowed(first, refit)` fingerprints the rows from `first` on, as known at the refit."""
     labels = AuditResult(
         "training labels",
         f"{len(fits)} fits and their {sum(fit['splits'] for fit in fits)} validation splits were "

@@ -30,8 +30,7 @@ def count_overlaps(
 def audit_splits(
     cv: Any, times: Any, horizon: int = 1, X: Any = None, y: Any = None, groups: Any = None
 ) -> AuditResult:
-    """Check any splitter, or list of (train, test) rows, for training labels that overlap test
-    labels.
+    """Check any splitter, or list of (train, test) rows, for labels that overlap across a split.
 
     `times` is each row's time, or two columns (time, end). A splitter is given X, y and `groups`,
     which defaults to `times` for one that takes groups.

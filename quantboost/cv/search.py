@@ -12,8 +12,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from quantboost.cv.base import PurgedSplitter, count_rows
 from quantboost.cv.spans import Spans
-from quantboost.cv.splitters import PurgedKFold, PurgedSplitter, count_rows
+from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.trials import Problem, Split, configure, fit_model, run_trials
 from quantboost.errors import InputError, suggest
 from quantboost.stats.losses import ROW_LOSSES

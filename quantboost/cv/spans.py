@@ -56,9 +56,6 @@ class Spans:
         entity = None if self.entity is None else self.entity[rows]
         return Spans(self.calendar, self.start[rows], self.end[rows], entity)
 
-    def as_groups(self) -> np.ndarray:
-        return np.column_stack([self.start, self.end])
-
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The starts and ends of the distinct spans, and which of them each row has."""

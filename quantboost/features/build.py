@@ -11,7 +11,8 @@ from quantboost.data.frames import KEYS, like, to_polars
 from quantboost.data.panel import MEMBER, MarketColumns, Panel
 from quantboost.errors import InputError
 from quantboost.features import cross_section
-from quantboost.features.kinds import AnyFeature, Context, Feature
+from quantboost.features.base import Context, Feature
+from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
 from quantboost.spec import Spec
 

@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from quantboost.data.frames import KEYS
 from quantboost.data.panel import DATE, EXIT, LEVEL, MEMBER, Panel
 from quantboost.errors import InputError
+from quantboost.features.base import Window
 from quantboost.features.cross_section import centred_rank
-from quantboost.features.kinds import Window
 from quantboost.spec import Spec
 
 _FEW_ROWS, _FEWEST_LABELS = 500, 0.1

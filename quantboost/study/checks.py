@@ -15,7 +15,7 @@ from quantboost.data.frames import KEYS
 from quantboost.data.layout import name_key
 from quantboost.data.panel import MEMBER, Panel
 from quantboost.data.tables import find_column
-from quantboost.features.kinds import Column, Function
+from quantboost.features.supplied import Column, Function
 from quantboost.study.design import study_features
 from quantboost.study.inputs import Inputs
 from quantboost.study.spec import Study
