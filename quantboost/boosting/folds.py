@@ -1,6 +1,7 @@
 """The rows of one fit. Folds share one feature matrix and hold only row numbers into it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ class Sample:
     @property
     def n_rows(self) -> int:
         return len(self.target)
+
+    @cached_property
+    def weight_unit(self) -> float:
+        """The weight of one observation."""
+        return 1.0 if self.weights is None else _normalise(self.weights[self.weights > 0])[2]
 
 
 def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
@@ -58,7 +64,7 @@ class Fold:
     """Training rows followed by validation rows, with a target standardised on the former.
 
     `weights` average about one, and `weight_unit` restores the user's scale. `repeats` says how
-    many observations a row stands for: weights that are all small whole multiples of the smallest
+    many observations a row stands for: whole weights that are small multiples of the smallest
     count as repeated rows, as in scikit-learn, and any other weights are relative.
     """
 
@@ -93,7 +99,9 @@ class Fold:
         self.start, self.scale = origin or loss.start(target, self.weights)
         self.target = loss.standardise(sample.target[self.rows], self.start, self.scale)
         self.valid_weights = (
-            np.ones(len(valid), np.float32) if sample.weights is None else sample.weights[valid]
+            np.ones(len(valid), np.float32)
+            if sample.weights is None
+            else sample.weights[valid] / sample.weight_unit
         ).astype(np.float32, copy=False)
         self.valid_total = float(self.valid_weights.sum(dtype=np.float64))
 
@@ -101,7 +109,8 @@ class Fold:
 def _normalise(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     multiples = weights / weights.min()
     whole = np.round(multiples)
-    if whole.max() <= _MOST_REPEATS and np.abs(multiples - whole).max() < 1e-9:
+    is_count = (weights == np.round(weights)).all() and np.abs(multiples - whole).max() < 1e-9
+    if is_count and whole.max() <= _MOST_REPEATS:
         return whole, whole, float(weights.min())
     return weights / weights.mean(), np.ones(len(weights)), float(weights.mean())
 

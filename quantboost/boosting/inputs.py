@@ -58,7 +58,7 @@ class Table:
             return self.array[rows, column]
         series = self._series[column][rows]
         if not series.dtype.is_float():
-            if not (series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null)):
+            if series.count() and not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
                 raise InputError(
                     f"{self.label(column)} holds {series.dtype}, where numbers are needed. "
                     "Leave it out of X; dates belong in `times`."

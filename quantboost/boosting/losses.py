@@ -17,6 +17,8 @@ _BLOCK = 8192
 _MAD_TO_SIGMA = 1.4826
 _SCALE_SAMPLE = 4096
 _LEAST_CURVATURE = 1e-6
+# In Huber's deltas. Beyond it an outlier adds nothing to the noise, or to the standard error.
+_FAR = 5
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def _derivatives(
                 # Huber's loss as reweighted least squares; an infinite limit gives weight one.
                 h[i] = w[i] * (limit / abs(residual) if abs(residual) > limit else one)
                 g[i] = h[i] * residual
-                total += g[i] * residual
+                total += abs(g[i]) * min(abs(residual), np.float32(_FAR) * limit)
         sums[task] = total
 
 
@@ -158,11 +160,11 @@ def _loss_moments(
     for i in range(len(target)):
         if logistic:
             margin = (scores[i] + start) * (2 * target[i] - 1)
-            loss = max(-margin, 0.0) + math.log1p(_small_exp(np.float32(margin)))
+            loss = near = max(-margin, 0.0) + math.log1p(_small_exp(np.float32(margin)))
         else:
             size = abs(np.float64(target[i]) - scores[i])
             inner = min(size, delta)
-            loss = inner * (2 * size - inner)
+            loss, near = inner * (2 * size - inner), inner * (2 * min(size, _FAR * delta) - inner)
         total += weights[i] * loss
-        squares += weights[i] * loss * loss
+        squares += weights[i] * near * near
     return total, squares

@@ -41,6 +41,9 @@ def run_locally(
                 if is_small
             }
             for future in as_completed(futures):
+                if future.exception():  # report the earliest task that fails, not the quickest
+                    for earlier in futures:
+                        earlier.result()
                 yield futures[future], future.result()
         finally:
             pool.shutdown(cancel_futures=True)

@@ -275,3 +275,26 @@ def test_plots_show_the_models_numbers(kind):
     assert staged[-1] == pytest.approx(
         rmse(model.predict(frame.rename({"x": "$x$"})), y) ** 2, 1e-4
     )
+
+
+@pytest.mark.parametrize("booster", [qb.SmoothBoostRegressor, qb.DartRegressor])
+def test_neither_an_outliers_size_nor_the_weights_scale_spoils_the_fit(booster):
+    (X, y, _), (test, _, truth) = qb.simulate("linear", 2000, 0), qb.simulate("linear", 2000, 1)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+
+    def error(target, weights=None, **settings):
+        return np.std(booster(**settings).fit(X, target, weights).predict(test) - truth)
+
+    assert error(y + 1e6 * (np.arange(2000) % 100 == 0), loss="huber") < 1.3 * error(
+        y, loss="huber"
+    )
+    assert error(y, 1e-9 * weights) < 1.15 * error(y, weights)
+    assert error(y, np.append(0.05, np.ones(1999))) < 1.15 * error(y)
+
+
+def test_a_column_of_none_is_missing():
+    frame = pd.DataFrame({"a": np.arange(50.0), "b": np.arange(50.0) % 7})
+    model = qb.SmoothBoostRegressor(3).fit(frame, frame["b"])
+    np.testing.assert_array_equal(
+        model.predict(frame.assign(a=None)), model.predict(frame.assign(a=np.nan))
+    )

@@ -16,6 +16,8 @@ from quantboost.boosting.team import Team
 
 MAX_LEAVES = 256  # a leaf's number is a byte
 _ROWS_PER_CHUNK = 16_384
+# The penalty is in units of weight, as in XGBoost, but must not swamp weights that add up to one.
+_LEAST_WEIGHT_UNIT = 0.1
 
 
 class Binned(NamedTuple):
@@ -44,9 +46,8 @@ class HistogramSettings:
         def pack(word: int) -> None:
             fields = words[word].view(np.uint8).reshape(-1, grow.PER_WORD)
             columns = codes[word * grow.PER_WORD :][: grow.PER_WORD, : fold.n_train]
-            for field in range(
-                grow.PER_WORD
-            ):  # spare fields repeat a feature, to spread their sums
+            # Spare fields repeat a feature, to spread their sums.
+            for field in range(grow.PER_WORD):
                 fields[:, field] = columns[field % len(columns)]
 
         (team if words.size > 100_000 else Team()).map(pack, range(len(words)))
@@ -115,7 +116,7 @@ class HistogramTrees:
         )
         fold, binned, splits = work.fold, work.binned, self._splits[number]
         splits[:, [grow.LEAF, grow.TABLE]] = -1
-        penalty = settings.reg_lambda / fold.weight_unit
+        penalty = settings.reg_lambda / max(fold.weight_unit, _LEAST_WEIGHT_UNIT)
         limits = Limits(
             settings.max_depth, float(settings.min_samples_leaf), penalty, squares / weight
         )
