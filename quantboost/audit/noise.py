@@ -36,8 +36,10 @@ def with_noise(
                 )
                 * factor
             )
-            is_fraction = (column.gather(positions).to_numpy() >= -1) & (values < -1)
-            draws = pl.Series(np.where(is_fraction, -0.9, values)).cast(column.dtype)
+            old = column.gather(positions).to_numpy()
+            for ruin in (-1, -100):  # a return, as a fraction or in percent, stays possible
+                values = np.where((old >= ruin) & (values < ruin), 0.9 * ruin, values)
+            draws = pl.Series(values).cast(column.dtype)
         replaced = pl.concat([column, draws.alias(column.name)]).gather(
             _sources(len(column), positions)
         )

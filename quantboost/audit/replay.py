@@ -47,7 +47,8 @@ class _Replay:
         self.calendar, self.dates = index_times(self.data[self.clock])
         # For some columns, the position of the date by which each row's value is known.
         self.known = {name: self.dates + span for name, span in labels.items() if name in self.data}
-        self.known |= {name: np.maximum(self.dates, each) for name, each in published.items()}
+        for name, positions in published.items():
+            self.known[name] = np.maximum(self.known.get(name, self.dates), positions)
         self.result_columns: list[str] = []
         self.rounding: set[str] = set()
         self.compared: set[str] = set()

@@ -23,6 +23,7 @@ from quantboost.data.frames import (
 from quantboost.errors import InputError
 
 MAX_CELLS = 400_000_000
+_TIME_TYPES = ("datetime64", "datetime", "date", "period")
 
 
 def empty_matrix(n_dates: int, n_assets: int) -> np.ndarray:
@@ -45,8 +46,7 @@ class Matrix:
         """From a long frame of entity, time and `value`, or a wide one indexed by date."""
         what = f"The table of {value}s"
         if is_pandas(table) and table.index.nlevels == 2 and "entity" not in table.index.names:
-            time_first = table.index.levels[0].dtype.kind == "M"  # as `stack` leaves it
-            table = table.rename_axis(KEYS[::-1] if time_first else KEYS)
+            table = table.rename_axis(_name_levels(table.index.levels, what))
         if (
             is_pandas(table)
             and "entity" not in [*table.index.names, *getattr(table, "columns", [])]
@@ -133,6 +133,14 @@ class Matrix:
                 value: self.values[dates, assets],
             }
         )
+
+
+def _name_levels(levels: Any, what: str) -> list[str]:
+    """Which level of a pandas index, such as `stack` leaves, is the entity and which the time."""
+    is_time = [level.name == "time" or level.inferred_type in _TIME_TYPES for level in levels]
+    if sum(is_time) != 1:
+        raise InputError(f"{what} has an index of two levels. Name them entity and time.")
+    return ["time" if each else "entity" for each in is_time]
 
 
 def _index_entities(entity: pl.Series) -> tuple[pl.Series, np.ndarray]:

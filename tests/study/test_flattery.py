@@ -164,3 +164,22 @@ def test_an_edited_helper_module_refits_its_estimator(run, tmp_path, monkeypatch
 def test_slips_that_would_run_are_refused(run, sections, message):
     with pytest.raises(qb.InputError, match=message):
         run(**sections)
+
+
+def test_known_at_does_not_shorten_a_labels_span(run, market):
+    ahead = (pl.col("close").shift(-20) / pl.col("close") - 1).over("entity")
+    frame = market.with_columns(y=ahead, known_at="time")
+    label = {"kind": "column", "column": "y", "start": 0, "horizon": 20}
+    stale = {"f": lambda d: d.select("entity", "time", f=pl.col("y").shift(5).over("entity"))}
+    with pytest.raises(qb.AuditError, match="replay: fail"):
+        run(frame, label=label, features=stale)
+
+
+def test_the_audits_noise_keeps_percent_returns_possible(study, market, tmp_path):
+    lost = pl.when(pl.col("delisting_return").is_not_null()).then(-99.0)
+    frame = market.select("entity", "time", "value", r=100 * PAST, d=lost)
+    data = {"frame": frame, "returns": "r", "return_unit": "percent", "delisting_return": "d"}
+    percent = study(data=data, features={"v": VALUE}, models=OLS, costs={})
+    checks = qb.run_study(percent, tmp_path, thorough=True).audit["checks"]
+    assert {check["verdict"] for check in checks} == {"pass"}
+    assert not any("raised" in note for check in checks for note in check["notes"])

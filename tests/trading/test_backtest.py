@@ -264,3 +264,13 @@ def test_capacity_says_how_much_was_filled():
     result = qb.backtest(pd.DataFrame({"A": [1.0]}), returns, costs=costs, volume=1e7)
     filled = [each["filled"] for each in result.sensitivity()["capital"]]
     assert filled == pytest.approx([1, 1, 0.1, 0.01, 0.001, 0.0001])
+
+
+def test_an_index_of_two_numbers_must_say_which_is_time():
+    returns = pd.DataFrame({7: [0, 0.1, 0.1], 8: 0.0}).stack()
+    weights = pd.DataFrame({7: [1.0], 8: 0.0}).stack()
+    with pytest.raises(qb.InputError, match="entity and time"):
+        qb.backtest(weights, returns, costs=qb.Costs(), lag=0)
+    named = (each.rename_axis(["time", "permno"]) for each in (weights, returns))
+    ledger = qb.backtest(*named, costs=qb.Costs(), lag=0).ledger
+    assert ledger["value"].iloc[-1] == pytest.approx(1.21e6)
