@@ -26,17 +26,10 @@ def with_noise(
         draws = present.gather(rng.integers(len(present), size=len(positions)))
         if column.dtype.is_float():
             # Signs stay, so prices are still prices; sizes may pass the old extremes.
-            values = column.gather(positions).to_numpy()
-            factor = rng.uniform(0.5, 1.5, len(values))
-            values = (
-                np.where(
-                    (values == 0) | (np.abs(values) < 1) & (rng.random(len(values)) < 0.5),
-                    draws.to_numpy(),
-                    values,
-                )
-                * factor
-            )
             old = column.gather(positions).to_numpy()
+            factor = rng.uniform(0.5, 1.5, len(old))
+            redrawn = (old == 0) | (np.abs(old) < 1) & (rng.random(len(old)) < 0.5)
+            values = np.where(redrawn, draws.to_numpy(), old) * factor
             for ruin in (-1, -100):  # a return, as a fraction or in percent, stays possible
                 values = np.where((old >= ruin) & (values < ruin), 0.9 * ruin, values)
             draws = pl.Series(values).cast(column.dtype)

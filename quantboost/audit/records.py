@@ -42,12 +42,11 @@ def record_fit(
 
 def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> AuditResult:
     values = sum(record["values"] for record in timing.values())
+    stored = f"{values:,} stored values were compared with their decision times. " if timing else ""
+    others = counted(n_features - len(timing), "feature")
     result = AuditResult(
         "values known in time",
-        f"{values:,} stored values were compared with their decision times. "
-        * bool(timing)
-        + f"The replay covers the {counted(n_features - len(timing), 'feature')} made from the "
-        "data's own rows.",
+        f"{stored}The replay covers the {others} made from the data's own rows.",
     )
     for name, record in timing.items():
         if record["late"]:

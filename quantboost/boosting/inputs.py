@@ -8,7 +8,7 @@ import polars as pl
 from sklearn.utils import check_array
 
 from quantboost.boosting.team import Team
-from quantboost.data.frames import is_pandas, series_from_pandas
+from quantboost.data.frames import entity_text, is_pandas, series_from_pandas
 from quantboost.errors import InputError, suggest
 
 MAX_CATEGORIES = 255
@@ -73,9 +73,7 @@ class Table:
             if self.array is None
             else pl.Series(self.array[rows, column])
         )
-        if series.dtype.is_float():
-            return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return series.cast(pl.String)
+        return entity_text(series.fill_nan(None) if series.dtype.is_float() else series)
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -51,6 +51,11 @@ def drop_midnight(times: pl.Series) -> pl.Series:
     return times.dt.date() if is_naive and (times.dt.time() == dt.time()).all() else times
 
 
+def as_clock(known_at: pl.Series) -> pl.Series:
+    """A column of values that holds times. Files give plain counts of periods as floats."""
+    return known_at.cast(pl.Int64) if known_at.dtype.is_float() else drop_midnight(known_at)
+
+
 def read_spelled(times: pl.Series) -> pl.Series:
     """Text, and whole numbers that all read as YYYYMM or YYYYMMDD, as times. Others stay."""
     if times.dtype == pl.String:

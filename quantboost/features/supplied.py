@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
 from quantboost.data.clock import kind_of, later
-from quantboost.data.dates import drop_midnight
+from quantboost.data.dates import as_clock, drop_midnight
 from quantboost.data.frames import (
     KEYS,
     entity_text,
@@ -92,8 +92,7 @@ class Column(Feature):
     def _when_known(self, values: pl.Series, context: Context) -> pl.Series:
         frame = context.panel.frame
         if self.known_at:
-            known_at = drop_midnight(context.panel.column(self.known_at, context.place))
-            known_at = known_at.cast(pl.Int64) if known_at.dtype.is_float() else known_at
+            known_at = as_clock(context.panel.column(self.known_at, context.place))
             context.panel.reject(
                 known_at.is_null() & values.is_not_null(),
                 f"{context.place}: {self.known_at!r} is missing",
@@ -162,9 +161,9 @@ class Function(Feature):
         others = [name for name in result.columns if name not in keys]
         column = self.column or (others[0] if len(others) == 1 else context.name)
         require_columns(result, [*keys, column], what)
-        require_unique(result.filter(pl.col(column).is_not_null()), keys, what)
         frame = context.panel.frame
         rows = result.select(*keys, value=result[column]).drop_nulls("value")
+        require_unique(rows, keys, what)
         rows = rows.with_columns(pl.col("time").cast(frame["time"].dtype))
         if "entity" in keys:
             rows = rows.with_columns(entity_text(rows["entity"]))

@@ -1,5 +1,6 @@
 """The audits of a study that run before any model is fitted."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from quantboost.audit.replay import ROWS, audit_features
 from quantboost.audit.result import AuditResult
 from quantboost.audit.timing import screen_timing
 from quantboost.data.clock import instants
-from quantboost.data.dates import drop_midnight
+from quantboost.data.dates import as_clock
 from quantboost.data.frames import KEYS
 from quantboost.data.layout import name_key
 from quantboost.data.panel import MEMBER, Panel
@@ -55,13 +56,11 @@ def _labels_in_data(study: Study, data: pl.DataFrame) -> dict[str, int]:
     }
 
 
-def _published_later(study: Study, data: pl.DataFrame, has_code: bool) -> dict[str, np.ndarray]:
+def _published_later(study: Study, data: pl.DataFrame) -> dict[str, np.ndarray]:
     """By column, the position of the date on which each row's value becomes known.
 
     A column named known_at is taken to cover all that are not quotes or declared otherwise.
     """
-    if not has_code:
-        return {}
     market, zone, calendar = study.data, study.data.zone, data["time"].unique().sort()
     quotes = (*KEYS, market.price, market.returns, market.volume, market.delisting_return)
     clocks: dict[str, Any] = {name_key(name): None for name in quotes if isinstance(name, str)}
@@ -71,16 +70,18 @@ def _published_later(study: Study, data: pl.DataFrame, has_code: bool) -> dict[s
                 clocks.get(name_key(feature.column)) or feature.known_at
             )
     common = next((name for name in data.columns if name_key(name) == "known_at"), None)
-    published = {}
-    for name in data.columns:
-        if name != common and (clock := clocks.get(name_key(name), common)):
-            times = drop_midnight(data[find_column(clock, data.columns, "known_at")])
-            times = times.cast(pl.Int64) if times.dtype.is_float() else times
-            known = instants(times, calendar, zone).fill_null(-(2**62))
-            published[name] = (
-                instants(calendar, times, zone).search_sorted(known, "left").to_numpy()
-            )
-    return published
+
+    @functools.cache
+    def positions(clock: str) -> np.ndarray:
+        times = as_clock(data[find_column(clock, data.columns, "known_at")])
+        known = instants(times, calendar, zone).fill_null(-(2**62))
+        return instants(calendar, times, zone).search_sorted(known, "left").to_numpy()
+
+    return {
+        name: positions(clock)
+        for name in data.columns
+        if name != common and (clock := clocks.get(name_key(name), common))
+    }
 
 
 def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult:
@@ -95,7 +96,8 @@ def replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult
     data, sampled = _some_entities(
         inputs.data, len(study.features), _THOROUGH_CELLS if thorough or has_code else _QUICK_CELLS
     )
-    unknown, published = _labels_in_data(study, data), _published_later(study, data, has_code)
+    unknown = _labels_in_data(study, data)
+    published = _published_later(study, data) if has_code else None
     # The rows are cut by their dates, since a price is not held back by a filing's known_at.
     data = data.rename({"known_at": "·known_at"}, strict=False)
     n_cuts = 12 if thorough else 6 if has_code else 3

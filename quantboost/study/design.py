@@ -90,12 +90,11 @@ def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> lis
         or not tested.any()
         or labels["time"].max() < calendar[tested.arg_true()[0]]
     ):
+        seal = "" if plan.sealed_from is None else " Data from sealed_from on is left out."
         raise InputError(
             f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The "
             f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs "
-            f"{counted(reach, 'more date')}. Choose an earlier date, or a shorter horizon."
-            + " Data from sealed_from on is left out."
-            * (plan.sealed_from is not None)
+            f"{counted(reach, 'more date')}. Choose an earlier date, or a shorter horizon.{seal}"
         )
     starts = period_starts(calendar, plan.refit_every, tested.arg_true()[0]).tolist()
     oldest = [

@@ -83,12 +83,15 @@ def _change(
             return f"[{section}]"
     if study.lag != fitted["study"].get("strategy", {}).get("lag", 0):
         return "strategy.lag"
-    last_refit = fitted["refits"][-1]["test_from"]
-    for time in (time for time in calendar if as_json(time) == last_refit):
-        for name, values in probe_functions(study, features, time).items():
-            before = fitted["data"]["function_probes"][name]
-            if len(values) != len(before) or not np.allclose(values, before, 1e-3, 0):
-                return f"The code or the data of features.{name}"
+    probes, last_refit = fitted["data"]["function_probes"], fitted["refits"][-1]["test_from"]
+    if not probes:
+        return None
+    time = next((time for time in calendar.reverse() if as_json(time) == last_refit), None)
+    if time is None:  # the file no longer reaches back that far
+        return None
+    for name, values in probe_functions(study, features, time).items():
+        if len(values) != len(probes[name]) or not np.allclose(values, probes[name], 1e-3, 0):
+            return f"The code or the data of features.{name}"
     return None
 
 
