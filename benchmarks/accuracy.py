@@ -5,7 +5,7 @@ import numpy as np
 import quantboost as qb
 from benchmarks import peers
 from benchmarks.common import geometric_mean, table
-from quantboost.data.simulations import SHARP, SMOOTH, simulate
+from quantboost.panel.simulations import SHARP, SMOOTH, simulate
 
 # SMARTboost.jl's errors at seed 1, in the order of SMOOTH and SHARP.
 REFERENCE = {

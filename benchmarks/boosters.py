@@ -9,7 +9,7 @@ import numpy as np
 import quantboost as qb
 from benchmarks import peers
 from benchmarks.common import friedman, geometric_mean, in_new_process, peak_bytes, race, table
-from quantboost.data.simulations import SMOOTH, simulate
+from quantboost.panel.simulations import SMOOTH, simulate
 
 
 def smooth_per_tree() -> str:

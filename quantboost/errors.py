@@ -3,9 +3,15 @@
 import difflib
 from collections.abc import Iterable
 
+_MOST_NAMES_LISTED = 20
+
 
 class InputError(ValueError):
     """A mistake in the user's data or settings. The message names the place and the remedy."""
+
+
+class StorageError(InputError, OSError):
+    """A saved file is damaged, or cannot be written. The message names it and the remedy."""
 
 
 class AuditError(RuntimeError):
@@ -13,10 +19,13 @@ class AuditError(RuntimeError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or the list."""
+    """The end of a message about an unknown `name`: the nearest of the `known`, or their list."""
     names = list(known)
-    nearest = difflib.get_close_matches(name, names, n=1)
-    if nearest:
+    if not names:
+        return "There is none to choose from."
+    if nearest := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean {nearest[0]!r}?"
-    shown = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
-    return f"Choose from: {shown}." if names else "There is none to choose from."
+    shown = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
+    if len(names) > _MOST_NAMES_LISTED:
+        shown += ", ..."
+    return f"Choose from: {shown}."

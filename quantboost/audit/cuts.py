@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import period_starts
+from quantboost.panel.calendar import period_starts
 
 _SIDE = "·date"
 

@@ -9,8 +9,9 @@ import polars as pl
 from quantboost.audit.cuts import choose_cuts
 from quantboost.audit.noise import with_noise
 from quantboost.audit.result import AuditResult
-from quantboost.data.calendar import index_times
-from quantboost.data.frames import (
+from quantboost.errors import InputError, suggest
+from quantboost.panel.calendar import index_times
+from quantboost.reading.frames import (
     KEYS,
     describe_row,
     is_pandas,
@@ -19,7 +20,6 @@ from quantboost.data.frames import (
     require_complete,
     to_polars,
 )
-from quantboost.errors import InputError, suggest
 from quantboost.wording import counted
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish

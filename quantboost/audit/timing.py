@@ -14,8 +14,8 @@ import polars as pl
 from scipy.special import ndtri
 
 from quantboost.audit.result import AuditResult
-from quantboost.data.calendar import find_shifted, index_times
-from quantboost.data.frames import (
+from quantboost.panel.calendar import find_shifted, index_times
+from quantboost.reading.frames import (
     KEYS,
     require_columns,
     require_complete,

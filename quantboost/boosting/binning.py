@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from quantboost.boosting.folds import Fold
-from quantboost.boosting.lanes import WIDTH, is_less, load, splat, store
-from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks
-from quantboost.compiled import kernel, step
+from quantboost.kernels.compiled import kernel, step
+from quantboost.kernels.lanes import WIDTH, is_less, load, splat, store
+from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _SAMPLE_PER_BIN = 512
 _LARGEST_SAMPLE = 65_536

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from quantboost.boosting.estimator import Booster
 from quantboost.boosting.smooth.forest import SmoothForest
-from quantboost.boosting.team import Team
-from quantboost.data.frames import is_pandas
 from quantboost.errors import InputError
+from quantboost.kernels.team import Team
 from quantboost.plots.charts import plot_bars, plot_effect, plot_lines
+from quantboost.reading.frames import is_pandas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

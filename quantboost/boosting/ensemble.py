@@ -11,7 +11,7 @@ from quantboost.boosting.dart.forest import HistogramForest
 from quantboost.boosting.dropout import Ledger
 from quantboost.boosting.loop import Run
 from quantboost.boosting.smooth.forest import SmoothForest
-from quantboost.boosting.team import Team
+from quantboost.kernels.team import Team
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,11 @@ from quantboost.boosting.loop import Recipe, StopRule, TreeKind
 from quantboost.boosting.losses import Loss
 from quantboost.boosting.rounds import Part, Validation, fit_rounds, fit_validated, validate
 from quantboost.boosting.settings import check_settings
-from quantboost.boosting.team import Team, thread_count
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.staged import FoldData, StagedResult
 from quantboost.errors import InputError
+from quantboost.kernels.team import Team, thread_count
 
 _CELLS_AT_ONCE = 1 << 21
 _QUANTILE_SAMPLE = 2048

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from sklearn.utils import check_array
 
-from quantboost.boosting.team import Team
-from quantboost.data.frames import entity_text, is_pandas, series_from_pandas
 from quantboost.errors import InputError, suggest
+from quantboost.kernels.team import Team
+from quantboost.reading.frames import entity_text, is_pandas, series_from_pandas
 
 MAX_CATEGORIES = 255
 MAX_ROWS = 2**31 - 1

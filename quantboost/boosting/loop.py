@@ -9,7 +9,7 @@ import numpy as np
 from quantboost.boosting.dropout import NO_TREES, Dropout, Ledger, Round
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.losses import Loss
-from quantboost.boosting.team import Team
+from quantboost.kernels.team import Team
 
 
 def with_room(array: np.ndarray, length: int) -> np.ndarray:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks
-from quantboost.compiled import inline, kernel
+from quantboost.kernels.compiled import inline, kernel
+from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 8192
 _MAD_TO_SIGMA = 1.4826

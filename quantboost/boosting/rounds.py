@@ -9,7 +9,7 @@ import numpy as np
 from quantboost.boosting.ensemble import Ensemble
 from quantboost.boosting.folds import Fold, Sample
 from quantboost.boosting.loop import Recipe, Run
-from quantboost.boosting.team import Team
+from quantboost.kernels.team import Team
 
 Part = tuple[Sample, np.ndarray, np.ndarray]  # the data, its training rows, its validation rows
 

@@ -7,12 +7,12 @@ from typing import Any
 import polars as pl
 
 from quantboost.cli.terminal import say, show_table
-from quantboost.data.checks import check_table
-from quantboost.data.dates import parse_times
-from quantboost.data.layout import name_key
-from quantboost.data.panel import MarketColumns
-from quantboost.data.tables import ENTITY_NAMES, ReadOptions, find_column, read
 from quantboost.errors import InputError
+from quantboost.panel.checks import check_table
+from quantboost.panel.panel import MarketColumns
+from quantboost.reading.dates import parse_times
+from quantboost.reading.layout import name_key
+from quantboost.reading.tables import ENTITY_NAMES, ReadOptions, find_column, read
 
 _PRICE_NAMES = ("adj_close", "adjusted_close", "close", "close/last", "closing_price", "price")
 _MOST_COLUMNS = 40
@@ -81,8 +81,8 @@ def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
 
 
 def ingest_file(file: Path, store: Path, given: dict[str, Any]) -> None:
-    from quantboost.data.filings import read_company_facts
-    from quantboost.data.vintages import read_vintages
+    from quantboost.reading.filings import read_company_facts
+    from quantboost.reading.vintages import read_vintages
     from quantboost.store.features import FeatureStore
 
     options, delay = _read_options(given), given["delay"]

@@ -3,8 +3,8 @@
 from importlib import resources
 from pathlib import Path
 
-from quantboost.data.samples import synthetic_market
 from quantboost.errors import InputError
+from quantboost.panel.samples import synthetic_market
 
 
 def write_starter(folder: Path, strength: float, n_assets: int, n_dates: int, seed: int) -> Path:

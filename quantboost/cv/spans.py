@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import index_values
-from quantboost.data.frames import is_pandas
 from quantboost.errors import InputError
+from quantboost.panel.calendar import index_values
+from quantboost.reading.frames import is_pandas
 
 
 class Role(IntEnum):

@@ -9,8 +9,8 @@ import numpy as np
 
 from quantboost.cv.base import DateMasks, PurgedSplitter, dates_with_rows, require_count
 from quantboost.cv.spans import Spans
-from quantboost.data.calendar import as_series, period_starts, position_before
 from quantboost.errors import InputError
+from quantboost.panel.calendar import as_series, period_starts, position_before
 
 if TYPE_CHECKING:
     pass

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 import polars as pl
 from pydantic import Field
 
-from quantboost.data.clock import instants
-from quantboost.data.panel import TURNOVER, Panel
 from quantboost.errors import InputError
+from quantboost.panel.clock import instants
+from quantboost.panel.panel import TURNOVER, Panel
 from quantboost.spec import Spec
 from quantboost.store.matching import match_rows
 

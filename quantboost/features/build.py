@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.dates import drop_midnight
-from quantboost.data.frames import KEYS, like, to_polars
-from quantboost.data.panel import MEMBER, MarketColumns, Panel
 from quantboost.errors import InputError
 from quantboost.features import cross_section
 from quantboost.features.base import Context, Feature
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
+from quantboost.panel.panel import MEMBER, MarketColumns, Panel
+from quantboost.reading.dates import drop_midnight
+from quantboost.reading.frames import KEYS, like, to_polars
 from quantboost.spec import Spec
 
 RESERVED = (*KEYS, "known_at", "end", "label")

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from quantboost.data.panel import LEVEL, MEMBER, RETURN, TURNOVER
 from quantboost.features.base import Context, Feature, Window, enough
 from quantboost.features.supplied import Column, Function, Stored
+from quantboost.panel.panel import LEVEL, MEMBER, RETURN, TURNOVER
 
 
 class Return(Feature):

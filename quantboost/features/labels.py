@@ -5,11 +5,11 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from quantboost.data.frames import KEYS
-from quantboost.data.panel import DATE, EXIT, LEVEL, MEMBER, Panel
 from quantboost.errors import InputError
 from quantboost.features.base import Window
 from quantboost.features.cross_section import centred_rank
+from quantboost.panel.panel import DATE, EXIT, LEVEL, MEMBER, Panel
+from quantboost.reading.frames import KEYS
 from quantboost.spec import Spec
 
 _FEW_ROWS, _FEWEST_LABELS = 500, 0.1

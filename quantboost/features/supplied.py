@@ -9,9 +9,11 @@ import polars as pl
 from pydantic import Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
-from quantboost.data.clock import kind_of, later
-from quantboost.data.dates import as_clock, drop_midnight
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.features.base import Context, Feature, Window, enough
+from quantboost.panel.clock import kind_of, later
+from quantboost.reading.dates import as_clock, drop_midnight
+from quantboost.reading.frames import (
     KEYS,
     entity_text,
     require_columns,
@@ -19,9 +21,7 @@ from quantboost.data.frames import (
     require_unique,
     to_polars,
 )
-from quantboost.data.tables import find_column
-from quantboost.errors import InputError
-from quantboost.features.base import Context, Feature, Window, enough
+from quantboost.reading.tables import find_column
 from quantboost.store.features import FeatureStore
 from quantboost.store.matching import combine_periods
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import find_shifted, index_times
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.forecast.ranking import quantile_means, rank_correlations
+from quantboost.panel.calendar import find_shifted, index_times
+from quantboost.reading.frames import (
     KEYS,
     require_columns,
     require_complete,
     require_unique,
     to_polars,
 )
-from quantboost.errors import InputError
-from quantboost.forecast.ranking import quantile_means, rank_correlations
 from quantboost.stats.losses import ROW_LOSSES
 from quantboost.stats.means import MeanTest, holm, mean_test
 

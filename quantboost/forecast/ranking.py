@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import index_times
-from quantboost.data.frames import like, require_columns, require_complete, to_polars
+from quantboost.panel.calendar import index_times
+from quantboost.reading.frames import like, require_columns, require_complete, to_polars
 from quantboost.stats.ranks import blocks, centred_ranks, overlap, tie_bounds
 
 FEWEST_ENTITIES = 3

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantboost.compiled import exact_kernel
+from quantboost.kernels.compiled import exact_kernel
 
 
 class Block(NamedTuple):

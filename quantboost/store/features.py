@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import polars as pl
 
-from quantboost.data.clock import Duration, later
-from quantboost.data.dates import drop_midnight, parse_times, read_spelled
-from quantboost.data.frames import like, require_columns, to_polars
 from quantboost.errors import InputError
+from quantboost.panel.clock import Duration, later
+from quantboost.reading.dates import drop_midnight, parse_times, read_spelled
+from quantboost.reading.frames import like, require_columns, to_polars
 from quantboost.store.matching import ROW_KEYS, Match, combine_periods, match_rows
 from quantboost.store.tables import Store
 

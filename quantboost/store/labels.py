@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.clock import Duration, instants, later
-from quantboost.data.dates import drop_midnight, read_spelled
-from quantboost.data.frames import describe_row, require_columns, to_polars
-from quantboost.data.tables import sort_rows
 from quantboost.errors import InputError
+from quantboost.panel.clock import Duration, instants, later
+from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frames import describe_row, require_columns, to_polars
+from quantboost.reading.tables import sort_rows
 from quantboost.store.tables import Store
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quantboost.compiled import exact_kernel
+from quantboost.kernels.compiled import exact_kernel
 
 
 @exact_kernel

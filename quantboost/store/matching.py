@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from quantboost.data.clock import Duration, instants, kind_of, later
-from quantboost.data.dates import drop_midnight, read_spelled
-from quantboost.data.frames import entity_text, require_columns, require_complete
 from quantboost.errors import InputError, suggest
+from quantboost.panel.clock import Duration, instants, kind_of, later
+from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frames import entity_text, require_columns, require_complete
 from quantboost.store.lookup import last_known, track_periods
 
 ROW_KEYS = ("entity", "time", "known_at")

@@ -10,11 +10,11 @@ from urllib.parse import unquote
 import polars as pl
 from filelock import FileLock
 
-from quantboost.data.clock import kind_of, localise
-from quantboost.data.dates import drop_midnight, read_spelled
-from quantboost.data.frames import describe_row, entity_text, require_complete, to_polars
-from quantboost.data.tables import sort_rows
 from quantboost.errors import InputError, suggest
+from quantboost.panel.clock import kind_of, localise
+from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frames import describe_row, entity_text, require_complete, to_polars
+from quantboost.reading.tables import sort_rows
 
 FORMAT = 1
 # Delta's default would delete the log of old versions, which studies have pinned.

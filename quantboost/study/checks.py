@@ -10,13 +10,13 @@ import polars as pl
 from quantboost.audit.replay import ROWS, audit_features
 from quantboost.audit.result import AuditResult
 from quantboost.audit.timing import screen_timing
-from quantboost.data.clock import instants
-from quantboost.data.dates import as_clock
-from quantboost.data.frames import KEYS
-from quantboost.data.layout import name_key
-from quantboost.data.panel import MEMBER, Panel
-from quantboost.data.tables import find_column
 from quantboost.features.supplied import Column, Function
+from quantboost.panel.clock import instants
+from quantboost.panel.panel import MEMBER, Panel
+from quantboost.reading.dates import as_clock
+from quantboost.reading.frames import KEYS
+from quantboost.reading.layout import name_key
+from quantboost.reading.tables import find_column
 from quantboost.study.design import study_features
 from quantboost.study.inputs import Inputs
 from quantboost.study.spec import Study

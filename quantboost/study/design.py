@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import period_starts, position_before
-from quantboost.data.frames import KEYS
-from quantboost.data.panel import Panel
 from quantboost.errors import InputError
 from quantboost.features.build import compute_features
+from quantboost.panel.calendar import period_starts, position_before
+from quantboost.panel.panel import Panel
+from quantboost.reading.frames import KEYS
 from quantboost.store.features import FeatureStore
 from quantboost.store.labels import LabelStore
 from quantboost.study.inputs import Inputs, reaches

@@ -8,9 +8,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from quantboost.boosting.estimator import Booster
-from quantboost.boosting.team import thread_count
 from quantboost.cv.trials import final_step
 from quantboost.errors import InputError
+from quantboost.kernels.team import thread_count
 from quantboost.study.design import Design
 from quantboost.study.fitting import Fit, Task, code_digest, fit_task
 from quantboost.study.linear import Linear

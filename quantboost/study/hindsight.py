@@ -18,7 +18,7 @@ from quantboost.audit.records import (
     fingerprint,
 )
 from quantboost.audit.result import AuditResult
-from quantboost.data.frames import KEYS
+from quantboost.reading.frames import KEYS
 from quantboost.study.fitting import Fit
 from quantboost.study.inputs import Inputs
 from quantboost.study.session import Session, Workers

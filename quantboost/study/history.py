@@ -8,8 +8,8 @@ import joblib
 import numpy as np
 import polars as pl
 
-from quantboost.data.frames import KEYS
 from quantboost.files import replacing
+from quantboost.reading.frames import KEYS
 from quantboost.study.design import content_hash
 from quantboost.study.spec import Study
 from quantboost.trading.backtest import Backtest

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.clock import instants
-from quantboost.data.dates import parse_times
-from quantboost.data.frames import to_polars
-from quantboost.data.panel import Panel
-from quantboost.data.samples import US_STOCKS_NOTE, us_stocks
-from quantboost.data.tables import find_column, name_keys, read
 from quantboost.errors import InputError
+from quantboost.panel.clock import instants
+from quantboost.panel.panel import Panel
+from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
+from quantboost.reading.dates import parse_times
+from quantboost.reading.frames import to_polars
+from quantboost.reading.tables import find_column, name_keys, read
 from quantboost.study.spec import Source, Study
 
 

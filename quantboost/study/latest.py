@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.frames import KEYS
 from quantboost.errors import InputError
 from quantboost.files import as_json
+from quantboost.reading.frames import KEYS
 from quantboost.report.results import Results, results_folder
 from quantboost.study.design import lay_out, probe_functions, study_features
 from quantboost.study.inputs import load_inputs

@@ -11,11 +11,11 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from quantboost.audit.result import AuditResult, overall
-from quantboost.data.checks import check_panel
-from quantboost.data.frames import KEYS
 from quantboost.errors import AuditError, InputError
 from quantboost.files import file_name, write_json
 from quantboost.forecast.evaluate import evaluate_forecasts
+from quantboost.panel.checks import check_panel
+from quantboost.reading.frames import KEYS
 from quantboost.report.results import FORMAT, Results, results_folder
 from quantboost.study.checks import check_universe, replay_features, screen_features
 from quantboost.study.design import content_hash

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.frames import KEYS
 from quantboost.errors import InputError
+from quantboost.reading.frames import KEYS
 from quantboost.study.design import (
     Design,
     Window,

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from quantboost.data.calendar import check_duration
-from quantboost.data.panel import MarketColumns
-from quantboost.data.tables import ReadOptions
 from quantboost.errors import InputError, suggest
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
+from quantboost.panel.panel import MarketColumns
+from quantboost.reading.durations import check_duration
+from quantboost.reading.tables import ReadOptions
 from quantboost.spec import Spec
 from quantboost.trading.portfolios import Portfolio
 

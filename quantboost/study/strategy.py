@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.matrices import Matrix, empty_matrix
-from quantboost.data.panel import DATE, EXIT, LISTED, RETURN, TURNOVER, Panel
 from quantboost.errors import InputError
+from quantboost.panel.matrices import Matrix, empty_matrix
+from quantboost.panel.panel import DATE, EXIT, LISTED, RETURN, TURNOVER, Panel
 from quantboost.study.spec import Strategy, Study
 from quantboost.trading.backtest import Backtest, make_terms, prepare_market
 from quantboost.trading.costs import Costs

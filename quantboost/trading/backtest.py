@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import elapsed_days
-from quantboost.data.frames import is_pandas
-from quantboost.data.matrices import Matrix
 from quantboost.errors import InputError
+from quantboost.panel.calendar import elapsed_days
+from quantboost.panel.matrices import Matrix
+from quantboost.reading.frames import is_pandas
 from quantboost.trading.costs import Costs
 from quantboost.trading.performance import describe_trading, sharpe
 from quantboost.trading.simulator import (

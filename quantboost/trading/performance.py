@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import periods_per_year
+from quantboost.panel.calendar import periods_per_year
 from quantboost.stats.bootstrap import bootstrap_means
 from quantboost.stats.means import mean_test
 from quantboost.trading.simulator import COSTS

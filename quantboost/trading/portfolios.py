@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from quantboost.data.calendar import check_duration, period_starts, periods_per_year
-from quantboost.data.frames import KEYS, like, to_polars
-from quantboost.data.matrices import Matrix
 from quantboost.errors import InputError
+from quantboost.panel.calendar import period_starts, periods_per_year
+from quantboost.panel.matrices import Matrix
+from quantboost.reading.durations import check_duration
+from quantboost.reading.frames import KEYS, like, to_polars
 from quantboost.spec import Spec
 from quantboost.stats.ranks import centred_ranks, overlap, tie_bounds
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.compiled import exact_kernel, inline
+from quantboost.kernels.compiled import exact_kernel, inline
 
 VOLUME_WINDOW, VOLATILITY_WINDOW = 21, 63
 _LEAST_VOLUME = 1e-3  # less than this in a running sum is rounding

@@ -5,7 +5,7 @@ import xgboost
 
 import quantboost as qb
 from quantboost.boosting.dropout import Dropout, Ledger, Round
-from quantboost.data.simulations import simulate
+from quantboost.panel.simulations import simulate
 
 
 def discrete(seed, n=3000):

@@ -19,8 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import quantboost as qb
-from quantboost.boosting import rounds, team
-from quantboost.data.simulations import simulate
+from quantboost.boosting import rounds
+from quantboost.kernels import team
+from quantboost.panel.simulations import simulate
 
 REGRESSORS = [qb.SmoothBoostRegressor, qb.DartRegressor]
 CLASSIFIERS = [qb.SmoothBoostClassifier, qb.DartClassifier]

@@ -7,8 +7,8 @@ import quantboost as qb
 from quantboost.boosting.folds import Fold, Sample, likelihood_divisor
 from quantboost.boosting.losses import Loss
 from quantboost.boosting.smooth.trees import SmoothSettings
-from quantboost.boosting.team import Team
-from quantboost.data.simulations import simulate
+from quantboost.kernels.team import Team
+from quantboost.panel.simulations import simulate
 from tests.boosting import naive
 
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import quantboost as qb
 from quantboost.boosting.dart.trees import HistogramSettings
-from quantboost.data.simulations import simulate
+from quantboost.panel.simulations import simulate
 
 X, Y, _ = simulate("friedman", 1000, 0)
 TIMES = np.repeat(np.arange(200), 5)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import quantboost as qb
-from quantboost.data.calendar import periods_per_year
+from quantboost.panel.calendar import periods_per_year
 from quantboost.trading.selection import judge, overfitting_probability
 
 

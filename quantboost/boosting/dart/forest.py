@@ -8,8 +8,8 @@ import numpy as np
 from quantboost.boosting.binning import encode
 from quantboost.boosting.dart.grow import FEATURE, LEAF, SENDS_MISSING_RIGHT, TABLE, THRESHOLD
 from quantboost.boosting.dart.splits import BINS, MISSING_BIN
-from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks
-from quantboost.compiled import exact_kernel, step
+from quantboost.kernels.compiled import exact_kernel, step
+from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 2048
 _NO_CACHE = np.empty((0, 0), np.uint8)

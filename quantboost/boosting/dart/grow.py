@@ -21,9 +21,9 @@ from quantboost.boosting.dart.splits import (
     find_split,
     order_categories,
 )
-from quantboost.boosting.lanes import WIDTH, add_at, clear, load, prefetch, store
-from quantboost.boosting.team import Seat, block_bounds, count_blocks, tasks
-from quantboost.compiled import inline, kernel, step
+from quantboost.kernels.compiled import inline, kernel, step
+from quantboost.kernels.lanes import WIDTH, add_at, clear, load, prefetch, store
+from quantboost.kernels.team import Seat, block_bounds, count_blocks, tasks
 
 PER_WORD = 8
 _LOOK_AHEAD = 32

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
 
 BINS = 256
 MISSING_BIN = BINS - 1

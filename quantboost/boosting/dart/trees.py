@@ -10,9 +10,9 @@ from quantboost.boosting.dart import grow
 from quantboost.boosting.dart.forest import HistogramForest
 from quantboost.boosting.dart.splits import BINS, CELL, SPLIT_SIZE, Limits
 from quantboost.boosting.folds import Fold
-from quantboost.boosting.lanes import aligned_zeros
 from quantboost.boosting.loop import with_room
-from quantboost.boosting.team import Team
+from quantboost.kernels.lanes import aligned_zeros
+from quantboost.kernels.team import Team
 
 MAX_LEAVES = 256  # a leaf's number is a byte
 _ROWS_PER_CHUNK = 16_384

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.boosting.lanes import WIDTH, add_at, load, maximum, splat, sqrt, store
 from quantboost.boosting.smooth.gates import squash
 from quantboost.boosting.smooth.moments import GRADIENT_LANE, GROUP, SLOT, count_planes
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
+from quantboost.kernels.lanes import WIDTH, add_at, load, maximum, splat, sqrt, store
 
 # The rows of `Bench.lanes`: what is asked, and what comes back.
 MU, TAU, SHARE, EXPLAINED, FITTED = range(5)

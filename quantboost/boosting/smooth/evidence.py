@@ -15,7 +15,7 @@ from quantboost.boosting.smooth.moments import COARSE_BINS
 from quantboost.boosting.smooth.scaling import CONSTANT, CONTINUOUS, TWO_VALUED, Features
 from quantboost.boosting.smooth.search import CHOSEN_EXPLAINED, SCORE, Rules
 from quantboost.boosting.smooth.workspace import BLOCK, HARD, SMOOTH, Rows, Scratch, Sums, Tree
-from quantboost.compiled import kernel, step
+from quantboost.kernels.compiled import kernel, step
 
 GATE_MODES = ("auto", "smooth", "sharp")
 _AUTO, _SMOOTH_ONLY, _SHARP_ONLY = range(3)

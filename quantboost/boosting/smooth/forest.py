@@ -13,8 +13,8 @@ from quantboost.boosting.smooth.gates import (
     apply_gate,
     squash_slope,
 )
-from quantboost.boosting.team import Seat, Team, block_bounds, count_blocks, tasks
-from quantboost.compiled import exact_kernel, step
+from quantboost.kernels.compiled import exact_kernel, step
+from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 256
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
 
 # The columns of a gate's parameters. s = squash(SLOPE * (x - LOCATION)), or MISSING if x is NaN.
 LOCATION, SLOPE, MISSING = 0, 1, 2

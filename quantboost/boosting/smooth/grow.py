@@ -3,7 +3,6 @@
 import numpy as np
 
 from quantboost.boosting.binning import gather
-from quantboost.boosting.lanes import WIDTH
 from quantboost.boosting.smooth.candidates import Bench
 from quantboost.boosting.smooth.evidence import Evidence, locate_steps, weigh_level
 from quantboost.boosting.smooth.gates import (
@@ -52,8 +51,9 @@ from quantboost.boosting.smooth.workspace import (
     Sums,
     Tree,
 )
-from quantboost.boosting.team import Seat, block_bounds, count_blocks, tasks
-from quantboost.compiled import kernel, step
+from quantboost.kernels.compiled import kernel, step
+from quantboost.kernels.lanes import WIDTH
+from quantboost.kernels.team import Seat, block_bounds, count_blocks, tasks
 
 _HOPELESS_GAP, _HOPELESS_SHARE = 5.0, 0.1
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from quantboost.boosting.binning import gather
-from quantboost.boosting.lanes import WIDTH, clear, load, splat, store
 from quantboost.boosting.smooth.candidates import Bench, fill_totals
 from quantboost.boosting.smooth.moments import (
     CENTRE_LANE,
@@ -29,8 +28,9 @@ from quantboost.boosting.smooth.workspace import (
     Scratch,
     Sums,
 )
-from quantboost.boosting.team import block_bounds, count_blocks
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
+from quantboost.kernels.lanes import WIDTH, clear, load, splat, store
+from quantboost.kernels.team import block_bounds, count_blocks
 
 FEATURES_PER_TASK = 20 * PER_PASS
 _HALF_WIDTH = WIDTH // 2

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from quantboost.boosting.lanes import WIDTH
 from quantboost.boosting.smooth.moments import GRADIENT_LANE, SLOT
 from quantboost.boosting.smooth.search import Rules
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
+from quantboost.kernels.lanes import WIDTH
 
 _LEAST_RIDGE = 1e-6
 _LEAST_STEP = 0.5

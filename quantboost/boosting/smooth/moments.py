@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from quantboost.boosting.lanes import WIDTH, add_at, blend, splat
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
+from quantboost.kernels.lanes import WIDTH, add_at, blend, splat
 
 MAX_DEPTH = 6
 CODE_BITS = 5

@@ -13,8 +13,8 @@ from quantboost.boosting.binning import (
 )
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.smooth.moments import COARSE_BINS
-from quantboost.boosting.team import Team
-from quantboost.compiled import kernel, step
+from quantboost.kernels.compiled import kernel, step
+from quantboost.kernels.team import Team
 
 CONSTANT, TWO_VALUED, CONTINUOUS, CATEGORICAL = range(4)
 Z_LIMIT = 1e4

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantboost.boosting.lanes import WIDTH
 from quantboost.boosting.smooth.candidates import (
     EXPLAINED,
     FITTED,
@@ -17,7 +16,8 @@ from quantboost.boosting.smooth.candidates import (
 )
 from quantboost.boosting.smooth.gates import HARD_SLOPE
 from quantboost.boosting.smooth.moments import GRADIENT_LANE, SLOT, count_planes
-from quantboost.compiled import inline, step
+from quantboost.kernels.compiled import inline, step
+from quantboost.kernels.lanes import WIDTH
 
 # A choice is a row of these numbers. SCORE is its log posterior, up to a constant.
 SCORE, CHOSEN_MU, CHOSEN_TAU, CHOSEN_SHARE, CHOSEN_FIT, CHOSEN_EXPLAINED = range(6)

@@ -15,7 +15,7 @@ from quantboost.boosting.smooth.gates import TABLE_SIZE
 from quantboost.boosting.smooth.scaling import CATEGORICAL, Features, describe_features
 from quantboost.boosting.smooth.search import Rules
 from quantboost.boosting.smooth.workspace import Rows, Tree, Workspace
-from quantboost.boosting.team import Team
+from quantboost.kernels.team import Team
 
 _LEAST_R2, _GREATEST_R2 = 1e-4, 0.999
 _FAINT_R2 = 0.1

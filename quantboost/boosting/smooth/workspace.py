@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from quantboost.boosting.folds import Fold
-from quantboost.boosting.lanes import WIDTH, aligned_zeros
 from quantboost.boosting.smooth.moments import COARSE_BINS, FINE_BINS
 from quantboost.boosting.smooth.scaling import Features
 from quantboost.boosting.smooth.search import CHOICE_SIZE
-from quantboost.boosting.team import Team
+from quantboost.kernels.lanes import WIDTH, aligned_zeros
+from quantboost.kernels.team import Team
 
 BLOCK = 4096
 SMALL_BLOCK = 512

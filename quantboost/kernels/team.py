@@ -30,7 +30,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from quantboost.compiled import inline
+from quantboost.kernels.compiled import inline
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # fastmath=True would also remove the NaN checks.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -21,10 +21,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 @functools.cache
 def _kernel_sources_digest(subpackage: str) -> str:
     digest = hashlib.sha256(Path(__file__).read_bytes())
-    for path in sorted((_PACKAGE / subpackage).rglob("*.py")):
-        source = path.read_bytes()
-        if b"quantboost.compiled" in source:
-            digest.update(source)
+    for folder in ("kernels", subpackage):
+        for path in sorted((_PACKAGE / folder).rglob("*.py")):
+            source = path.read_bytes()
+            if b"quantboost.kernels.compiled" in source:
+                digest.update(source)
     return digest.hexdigest()[:10]
 
 

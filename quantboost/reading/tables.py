@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 from pydantic import Field
 
-from quantboost.data.cells import read_cells
-from quantboost.data.dates import looks_like_dates, parse_times
-from quantboost.data.frames import entity_text, require_complete
-from quantboost.data.layout import TIME_NAMES, find_table, name_key
-from quantboost.data.numbers import MISSING, NumberColumn
 from quantboost.errors import InputError, suggest
+from quantboost.reading.cells import read_cells
+from quantboost.reading.dates import looks_like_dates, parse_times
+from quantboost.reading.frames import entity_text, require_complete
+from quantboost.reading.layout import TIME_NAMES, find_table, name_key
+from quantboost.reading.numbers import MISSING, NumberColumn
 from quantboost.spec import Spec
 
 ENTITY_NAMES = (
@@ -138,7 +138,7 @@ def _read_folder(folder: Path, options: ReadOptions) -> Reading:
 
 def _read_file(path: Path, options: ReadOptions) -> Reading:
     if path.suffix.lower() == ".json":
-        from quantboost.data.filings import read_company_facts
+        from quantboost.reading.filings import read_company_facts
 
         return Reading(read_company_facts(path), [], [])
     with naming(path):

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.compiled import exact_kernel
-from quantboost.data.calendar import index_times
-from quantboost.data.dates import parse_times, read_spelled
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.kernels.compiled import exact_kernel
+from quantboost.panel.calendar import index_times
+from quantboost.reading.dates import parse_times, read_spelled
+from quantboost.reading.frames import (
     KEYS,
     entity_text,
     is_pandas,
@@ -20,7 +21,6 @@ from quantboost.data.frames import (
     series_from_pandas,
     to_polars,
 )
-from quantboost.errors import InputError
 
 MAX_CELLS = 400_000_000
 _TIME_TYPES = ("datetime64", "datetime", "date", "period")

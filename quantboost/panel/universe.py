@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.reading.frames import (
     describe_row,
     entity_text,
     require_columns,
     require_complete,
 )
-from quantboost.errors import InputError
 
 
 def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.reading.frames import (
     KEYS,
     describe_row,
     entity_text,
     require_columns,
     require_unique,
 )
-from quantboost.errors import InputError
 
 
 def apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.calendar import check_duration, reject_minutes
 from quantboost.errors import InputError
+from quantboost.reading.durations import check_duration, reject_minutes
 
 Duration = str | int | dt.timedelta
 _DAY = 86_400_000_000  # microseconds

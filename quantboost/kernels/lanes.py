@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from quantboost.compiled import step
+from quantboost.kernels.compiled import step
 
 WIDTH = 16
 _ALIGNMENT = 64

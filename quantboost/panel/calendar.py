@@ -1,13 +1,11 @@
 """The panel's calendar: its sorted distinct times, on which horizons and windows are counted."""
 
-import re
-
 import numpy as np
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading.durations import check_duration, reject_minutes
 
-_DURATION = re.compile(r"(\d+(ns|us|ms|s|mo|m|h|d|w|q|y))+")
 _DAYS_PER_YEAR = 365.25
 
 
@@ -45,22 +43,6 @@ def find_shifted(keys: np.ndarray, lead: int, rows: np.ndarray | None = None) ->
     nearest = np.minimum(np.searchsorted(keys, wanted[astray]), len(keys) - 1)
     found[astray] = np.where(keys[nearest] == wanted[astray], nearest, -1)
     return found
-
-
-def check_duration(duration: str, what: str) -> str:
-    if not _DURATION.fullmatch(duration):
-        raise InputError(
-            f"{what}: {duration!r} is not a duration. Write it like '30m', '4h', '1d', '2w', "
-            "'3mo', '1q' or '1y'."
-        )
-    return duration
-
-
-def reject_minutes(times: pl.Series, duration: str) -> None:
-    if times.dtype == pl.Date and re.fullmatch(r"\d+m", duration):
-        raise InputError(
-            f"{duration!r} means minutes, but these are dates. Months are '{duration}o'."
-        )
 
 
 def as_series(calendar: np.ndarray) -> pl.Series:

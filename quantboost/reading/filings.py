@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from quantboost.data.tables import naming
 from quantboost.errors import InputError, suggest
+from quantboost.reading.tables import naming
 
 _PERIOD_DAYS = {"quarter": (80, 100), "year": (350, 380)}
 _SCHEMA = {

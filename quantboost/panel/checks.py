@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from quantboost.data.calendar import elapsed_days
-from quantboost.data.frames import KEYS
-from quantboost.data.panel import DATE, DELISTED, LISTED, RETURN, MarketColumns, Panel
+from quantboost.panel.calendar import elapsed_days
+from quantboost.panel.panel import DATE, DELISTED, LISTED, RETURN, MarketColumns, Panel
+from quantboost.reading.frames import KEYS
 
 _STALE_RUN = 5
 _JUMP = np.log(1.5)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from quantboost.data.tables import read_table
 from quantboost.errors import InputError
+from quantboost.reading.tables import read_table
 
 US_STOCKS_NOTE = (
     "The sample is 20 large US stocks that all lasted from 1990 to 2022, as shipped with skfolio. "

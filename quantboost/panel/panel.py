@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from quantboost.data.actions import apply_actions
-from quantboost.data.frames import (
+from quantboost.errors import InputError
+from quantboost.panel.actions import apply_actions
+from quantboost.panel.universe import is_member
+from quantboost.reading.frames import (
     KEYS,
     describe_row,
     entity_text,
@@ -17,10 +19,8 @@ from quantboost.data.frames import (
     require_complete,
     require_unique,
 )
-from quantboost.data.layout import name_key
-from quantboost.data.tables import find_column, sort_rows
-from quantboost.data.universe import is_member
-from quantboost.errors import InputError
+from quantboost.reading.layout import name_key
+from quantboost.reading.tables import find_column, sort_rows
 from quantboost.spec import Spec
 
 MAX_PANEL_ROWS = 200_000_000

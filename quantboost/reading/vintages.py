@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.data.calendar import check_duration
-from quantboost.data.tables import read_table
 from quantboost.errors import InputError
+from quantboost.reading.durations import check_duration
+from quantboost.reading.tables import read_table
 
 _PERIOD = re.compile(r".*?(\d{4}|\d\d):?([QM])(\d\d?)", re.IGNORECASE)
 _DAY = re.compile(r".*?(\d{4})-?(\d\d)-?(\d\d)")

@@ -1,1 +1,0 @@
-"""Reading files, the panel calendar, data checks and sample markets."""

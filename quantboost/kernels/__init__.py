@@ -1,0 +1,1 @@
+"""Compiling, the thread team and vector lanes: the only code that touches numba."""

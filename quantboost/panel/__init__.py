@@ -1,0 +1,1 @@
+"""The calendar, prices and actions, universes, data checks and sample markets."""

@@ -1,0 +1,1 @@
+"""From files and other libraries' frames to typed polars frames."""

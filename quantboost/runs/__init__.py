@@ -1,0 +1,1 @@
+"""Typed results, verdicts, trials, saved runs and their comparison."""
