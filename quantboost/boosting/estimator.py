@@ -18,12 +18,14 @@ from quantboost.boosting.folds import Sample, check_weights
 from quantboost.boosting.inputs import FeatureSchema, Table
 from quantboost.boosting.loop import Recipe, StopRule, TreeKind
 from quantboost.boosting.losses import Loss
+from quantboost.boosting.model_file import SavedModel
 from quantboost.boosting.rounds import Part, Validation, fit_rounds, fit_validated, validate
 from quantboost.boosting.settings import check_settings
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.staged import FoldData, StagedResult
 from quantboost.errors import InputError
+from quantboost.files import write_file
 from quantboost.kernels.team import Team, thread_count
 
 _CELLS_AT_ONCE = 1 << 21
@@ -43,6 +45,8 @@ class Booster(BaseEstimator):
     warm_start: bool = False
 
     __metadata_request__fit: ClassVar = {"times": True}
+    # The class that a model file names. A user's subclass is saved as the booster it extends.
+    _saved_as: ClassVar[str]
 
     def _trees(self) -> TreeKind:
         raise NotImplementedError
@@ -246,11 +250,41 @@ class Booster(BaseEstimator):
             yield from self.ensemble_.staged(values, team)
 
     def save(self, path: str | Path) -> None:
-        """Write the model to one file, which `load_model` reads without running any code."""
-        from quantboost.boosting.persistence import save_model
+        """Write the model to one file, which `load_model` reads without running any code.
 
+        Args:
+            path: The file, by custom ending in ".qbm". One that exists is replaced in one step.
+
+        Raises:
+            StorageError: The file cannot be written.
+        """
+        write_file(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The content of the file that `save` writes, which `model_from_bytes` reads."""
         check_is_fitted(self, "ensemble_")
-        save_model(self, Path(path))
+        saved = SavedModel(
+            estimator=self._saved_as,
+            settings=self.fitted_settings_,
+            schema=self.schema_,
+            ensemble=self.ensemble_,
+            quantiles=self.quantiles_,
+            divisor=self.loglik_divisor_,
+            validation_loss=self.validation_loss_,
+            classes=getattr(self, "classes_", None),
+        )
+        return saved.to_bytes()
+
+    @classmethod
+    def _from_saved(cls, saved: SavedModel) -> Self:
+        model = cls(**saved.settings)
+        model._adopt(
+            saved.schema, saved.ensemble, saved.quantiles, saved.divisor, saved.validation_loss
+        )
+        if saved.classes is not None:
+            model.classes_ = saved.classes
+        model.library_version_ = saved.library_version
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

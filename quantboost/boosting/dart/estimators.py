@@ -148,7 +148,11 @@ class DartRegressor(Regressor, _Dart):
     cross-validation, and `predict(X, n_rounds=k)` restores any round exactly.
     """
 
+    _saved_as = "DartRegressor"
+
 
 @dataclass(eq=False, repr=False)
 class DartClassifier(Classifier, _Dart):
     """`DartRegressor` with the logistic loss, for two classes."""
+
+    _saved_as = "DartClassifier"

@@ -65,7 +65,11 @@ class SmoothBoostRegressor(Regressor, _SmoothBoost):
     `horizon` is the labels' length in dates; None reads it from the spans in `times`.
     """
 
+    _saved_as = "SmoothBoostRegressor"
+
 
 @dataclass(eq=False, repr=False)
 class SmoothBoostClassifier(Classifier, _SmoothBoost):
     """`SmoothBoostRegressor` with the logistic loss, for two classes."""
+
+    _saved_as = "SmoothBoostClassifier"
