@@ -6,96 +6,146 @@ import polars as pl
 
 from quantboost.errors import InputError
 
+# In lower case.
 MISSING = ("na", "n/a", "nan", "null", "none", ".", "-", "--", "#n/a", "#n/a n/a", "<na>", "n.a.")
 _PARTS = (
-    r"^(?P<open>\()?(?P<sign>[-+−])?\s?(?:US)?[$€£¥]?\s?(?P<late_sign>[-−])?"
-    r"(?P<digits>[0-9][0-9.,\s'’]*?|[.,][0-9]+)(?P<exponent>[eE][-+]?[0-9]+)?"
-    r"\s?(?P<unit>[kKmMbBT%]|bn)?\s?[$€£¥]?\)?$"
+    r"^(?P<open>\()?"  # accountants put a negative number in brackets
+    r"(?P<sign>[-+−])?\s?(?:US)?[$€£¥]?\s?(?P<late_sign>[-−])?"  # -$3 or $-3
+    r"(?P<digits>[0-9][0-9.,\s'’]*?|[.,][0-9]+)"
+    r"(?P<exponent>[eE][-+]?[0-9]+)?"
+    r"\s?(?P<unit>[kKmMbBT%]|bn)?"
+    r"\s?[$€£¥]?\)?$"
 )
+# A unit becomes an exponent in the text, as multiplying afterwards would round twice.
 _EXPONENTS = {"k": "e3", "m": "e6", "b": "e9", "bn": "e9", "t": "e12", "%": "e-2"}
+_LEADING_ZERO = r"^0[0-9]+$"
+# A point that does not have exactly three digits after it cannot separate thousands.
+_PLAINLY_DECIMAL_POINT = r"\.([0-9]{1,2}$|[0-9]{4})"
+_SAMPLE_SIZE = 1000
 
 
-def _grammar(decimal: str) -> str:
-    point, group = (r"\.", r"[,\s'’]") if decimal == "." else (",", r"[.\s'’]")
-    return rf"^([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+)({point}[0-9]*)?$"
+def _grammar(decimal: str, thousands: str) -> str:
+    """The pattern of digits with these marks. Spaces and apostrophes may also group them."""
+    grouped = rf"[1-9][0-9]{{0,2}}([{thousands}\s'’][0-9]{{3}})+"
+    return rf"^([0-9]*|{grouped})({decimal}[0-9]*)?$"
+
+
+_GRAMMARS = {
+    ".": _grammar(decimal=r"\.", thousands=","),
+    ",": _grammar(decimal=",", thousands="."),
+}
+
+
+def _split(text: pl.Series) -> pl.DataFrame:
+    return text.str.extract_groups(_PARTS).struct.unnest()
+
+
+def _respelled(decimal: str, keep_percent: bool) -> pl.Expr:
+    """A number's `_PARTS` put together as a float is written, such as -1234.5e3."""
+    has_minus = pl.col("sign").is_in(["-", "−"])
+    is_negative = pl.any_horizontal(pl.col("open", "late_sign").is_not_null()) | has_minus
+    exponents = dict(_EXPONENTS)
+    if keep_percent:
+        exponents["%"] = ""
+    return pl.concat_str(
+        pl.when(is_negative).then(pl.lit("-")).otherwise(pl.lit("")),
+        pl.col("digits").str.replace_all(f"[^0-9{decimal}]", "").str.replace(",", "."),
+        pl.col("exponent").fill_null(""),
+        pl.col("unit").str.to_lowercase().replace(exponents).fill_null(""),
+    )
 
 
 class NumberColumn:
-    """A column of text that may hold numbers."""
+    """A column of text that may hold numbers.
+
+    Args:
+        text: The cells.
+        missing: Spellings of a missing number, besides those in `MISSING`.
+
+    Attributes:
+        text: The cells, with the missing ones null.
+        plain: The cells cast to floats, and null where that fails.
+        is_plain: Whether it never fails, which spares most columns the slow patterns.
+        parts: Each cell's sign, digits, unit and so on. Empty for a plain column.
+    """
 
     def __init__(self, text: pl.Series, missing: Sequence[str]) -> None:
-        self.name, self.plain = text.name, text.cast(pl.Float64, strict=False)
-        odd = text.filter(self.plain.is_null()).drop_nulls().unique()
-        absent = odd.filter(odd.str.to_lowercase().is_in(MISSING)).to_list() + list(missing)
+        self.name = text.name
+        self.plain = text.cast(pl.Float64, strict=False)
+        not_plain = text.filter(self.plain.is_null()).drop_nulls().unique()
+        usual_missing = not_plain.filter(not_plain.str.to_lowercase().is_in(MISSING))
+        absent = [*usual_missing, *missing]
         if absent:
             text = text.replace(absent, None)
             self.plain = text.cast(pl.Float64, strict=False)
         self.text = text
         self.is_plain = self.plain.null_count() == text.null_count()
-        self.parts = (
-            pl.DataFrame() if self.is_plain else text.str.extract_groups(_PARTS).struct.unnest()
-        )
+        self.parts = pl.DataFrame() if self.is_plain else _split(text)
 
     @property
     def is_numeric(self) -> bool:
-        if self.is_plain:  # but 000042 is a code
+        """Whether at least half of the cells are numbers. Plain codes such as 000042 are not."""
+        if self.is_plain:
             whole = self.text.filter(self.plain == self.plain.floor())
-            return not whole.str.contains(r"^0[0-9]+$").any()
-        return 2 * self.parts["digits"].count() >= self.text.count()
+            return not whole.str.contains(_LEADING_ZERO).any()
+        return self.parts["digits"].count() >= self.text.count() / 2
 
     def possible_decimals(self) -> set[str]:
         """The decimal marks under which the most values make sense."""
-        digits = self.text if self.is_plain else self.parts["digits"]
-        if self.is_plain and digits.head(1000).str.contains(r"\.([0-9]{1,2}$|[0-9]{4})").any():
-            return {"."}
-        if self.is_plain:
-            digits = digits.filter(digits.str.contains(".", literal=True)).str.strip_chars_start(
-                "+-"
-            )
-        counts = {mark: digits.str.contains(_grammar(mark)).sum() for mark in ".,"}
-        if self.is_plain and counts[","] < len(digits):
-            return {"."}
-        return {mark for mark, count in counts.items() if count == max(counts.values())}
+        if not self.is_plain:
+            counts = _count_valid(self.parts["digits"])
+        else:
+            if self.text.head(_SAMPLE_SIZE).str.contains(_PLAINLY_DECIMAL_POINT).any():
+                return {"."}
+            with_point = self.text.filter(self.text.str.contains(".", literal=True))
+            counts = _count_valid(with_point.str.strip_chars_start("+-"))
+            if counts[","] < len(with_point):  # some point cannot separate thousands
+                return {"."}
+        most = max(counts.values())
+        return {mark for mark, count in counts.items() if count == most}
 
     def parse(self, decimals: set[str], semicolons: bool, keep_percent: bool) -> pl.Series:
-        """`decimals` holds the marks still possible, given this column and the rest of the file."""
-        if len(decimals) > 1:
-            unsure = self.text.filter(self.text.str.contains("[.,]" if semicolons else ","))
-            if len(unsure):
-                raise InputError(
-                    f"In column {self.name!r}, the mark in {unsure[0]!r} could be a decimal mark "
-                    "or separate thousands. Set decimal to '.' or ','."
-                )
-        decimal = max(decimals)
+        """The column as floats. A cell that is no number, or could be two, is an error.
+
+        Args:
+            decimals: The marks still possible, given this column and the rest of the file.
+            semicolons: Whether semicolons separated the file's cells, so that a point may well
+                separate thousands.
+            keep_percent: Read 1.5% as 1.5, rather than 0.015.
+        """
+        decimal = self._choose_decimal(decimals, semicolons)
         if self.is_plain and decimal == ".":
             return self.plain.fill_nan(None)
-        parts = (
-            self.text.str.extract_groups(_PARTS).struct.unnest() if self.is_plain else self.parts
-        )
-        negative = pl.any_horizontal(pl.col("open", "late_sign").is_not_null()) | pl.col(
-            "sign"
-        ).is_in(["-", "−"])
-        exponents = _EXPONENTS | ({"%": ""} if keep_percent else {})
-        spelled = pl.concat_str(
-            pl.when(negative).then(pl.lit("-")).otherwise(pl.lit("")),
-            pl.col("digits").str.replace_all(f"[^0-9{decimal}]", "").str.replace(",", "."),
-            pl.col("exponent").fill_null(""),
-            pl.col("unit").str.to_lowercase().replace(exponents).fill_null(""),
-        )
-        valid = pl.col("digits").str.contains(_grammar(decimal))
-        values = parts.select(
-            pl.when(valid).then(spelled).cast(pl.Float64, strict=False)
-        ).to_series()
+        parts = _split(self.text) if self.is_plain else self.parts
+        is_valid = pl.col("digits").str.contains(_GRAMMARS[decimal])
+        respelled = pl.when(is_valid).then(_respelled(decimal, keep_percent))
+        values = parts.select(respelled.cast(pl.Float64, strict=False)).to_series()
+
+        is_nan = self.plain.is_nan().fill_null(False)
         self._reject(
-            values.is_null() & self.text.is_not_null() & ~self.plain.is_nan().fill_null(False),
+            values.is_null() & self.text.is_not_null() & ~is_nan,
             f"is not a number with the decimal mark {decimal!r}. Correct it, list it in `missing`, "
             "set `decimal`, or list the column in `text`",
         )
-        if (percent := parts["unit"].eq_missing("%")).any():
+        is_percent = parts["unit"].eq_missing("%")
+        if is_percent.any():
             self._reject(
-                ~percent & (values != 0), "has no % sign, though others do. Add it or remove theirs"
+                ~is_percent & (values != 0),  # zero is the same with or without
+                "has no % sign, though others do. Add it or remove theirs",
             )
         return values.alias(self.name)
+
+    def _choose_decimal(self, decimals: set[str], semicolons: bool) -> str:
+        if len(decimals) == 1:
+            return next(iter(decimals))
+        doubtful_marks = "[.,]" if semicolons else ","
+        unsure = self.text.filter(self.text.str.contains(doubtful_marks))
+        if len(unsure):
+            raise InputError(
+                f"In column {self.name!r}, the mark in {unsure[0]!r} could be a decimal mark "
+                "or separate thousands. Set decimal to '.' or ','."
+            )
+        return "."
 
     def _reject(self, bad: pl.Series, complaint: str) -> None:
         if bad.any():
@@ -103,3 +153,8 @@ class NumberColumn:
             raise InputError(
                 f"In column {self.name!r}, {self.text[row]!r} (data row {row + 1:,}) {complaint}."
             )
+
+
+def _count_valid(digits: pl.Series) -> dict[str, int]:
+    """How many values make sense under each decimal mark."""
+    return {mark: int(digits.str.contains(grammar).sum()) for mark, grammar in _GRAMMARS.items()}
