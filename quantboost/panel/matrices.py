@@ -23,10 +23,14 @@ from quantboost.reading.frames import (
 )
 
 MAX_CELLS = 400_000_000
-_TIME_TYPES = ("datetime64", "datetime", "date", "period")
+_PANDAS_TIME_TYPES = ("datetime64", "datetime", "date", "period")
+# Entities count as coming in runs if the first rows' runs are longer than this on average.
+_RUN_LENGTH = 4
+_SAMPLE_SIZE = 1000
 
 
 def empty_matrix(n_dates: int, n_assets: int) -> np.ndarray:
+    """`n_dates` by `n_assets` of NaN, unless that is more than `MAX_CELLS`."""
     if n_dates * n_assets > MAX_CELLS:
         raise InputError(
             f"{n_dates:,} dates by {n_assets:,} assets is too many; the limit is {MAX_CELLS:,} "
@@ -37,56 +41,77 @@ def empty_matrix(n_dates: int, n_assets: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Matrix:
+    """One number for each date and asset."""
+
     calendar: pl.Series  # sorted
     assets: list[str]
     values: np.ndarray  # NaN where there is none
 
     @classmethod
     def of(cls, table: Any, value: str) -> "Matrix":
-        """From a long frame of entity, time and `value`, or a wide one indexed by date."""
+        """Make a matrix of a user's table.
+
+        Args:
+            table: A long one of entity, time and values, or a wide one with a column per asset
+                and its dates in "time" or in a pandas index.
+            value: What the numbers are, such as "weight". It names the table in messages, and
+                picks the column if a long table has several.
+        """
         what = f"The table of {value}s"
-        if is_pandas(table) and table.index.nlevels == 2 and "entity" not in table.index.names:
-            table = table.rename_axis(_name_levels(table.index.levels, what))
-        if (
-            is_pandas(table)
-            and "entity" not in [*table.index.names, *getattr(table, "columns", [])]
-            and "time" not in table
-        ):
-            table = table.to_frame() if table.ndim == 1 else table
-            index = (
-                period_ends(table.index) if hasattr(table.index, "to_timestamp") else table.index
-            )
-            return cls._wide(
-                series_from_pandas(index.to_series()), list(table.columns), table, what
-            )
+        if is_pandas(table):
+            if table.index.nlevels == 2 and "entity" not in table.index.names:
+                table = table.rename_axis(_name_levels(table.index.levels, what))
+            names = [*table.index.names, *getattr(table, "columns", [])]
+            if "entity" not in names and "time" not in table:
+                return cls._indexed_by_date(table, what)
         frame = to_polars(table, what)
         require_columns(frame, ["time"], what)
-        if "entity" not in frame:
-            return cls._wide(frame["time"], frame.drop("time").columns, frame.drop("time"), what)
+        if "entity" in frame:
+            return cls._long(frame, value, what)
+        return cls._wide(frame["time"], frame.drop("time"), what)
+
+    @classmethod
+    def _indexed_by_date(cls, table: Any, what: str) -> "Matrix":
+        if table.ndim == 1:
+            table = table.to_frame()
+        index = table.index
+        if hasattr(index, "to_timestamp"):
+            index = period_ends(index)
+        return cls._wide(series_from_pandas(index.to_series()), table, what)
+
+    @classmethod
+    def _long(cls, frame: pl.DataFrame, value: str, what: str) -> "Matrix":
         others = frame.drop(KEYS).columns
-        column = others[0] if len(others) == 1 else value
-        require_columns(frame, [column], what)
+        name = others[0] if len(others) == 1 else value
+        require_columns(frame, [name], what)
         require_complete(frame, KEYS, what)
-        calendar, dates = index_times(_times(frame["time"]))
+        calendar, rows = index_times(_times(frame["time"]))
         assets, columns = _index_entities(entity_text(frame["entity"]))
-        values, numbers = empty_matrix(len(calendar), len(assets)), frame[column].to_frame()
-        inputs = (
-            np.require(each, requirements=["C", "W"])
-            for each in (dates, columns, _numbers(numbers, what)[:, 0])
-        )
-        if _scatter(*inputs, np.zeros(values.shape, bool), values):
+        values = empty_matrix(len(calendar), len(assets))
+        numbers = _numbers(frame[name].to_frame(), what)[:, 0]
+
+        # numba would compile the kernel again for each mix of strided and read-only arrays.
+        inputs = [np.require(each, requirements=["C", "W"]) for each in (rows, columns, numbers)]
+        seen = np.zeros(values.shape, bool)
+        has_duplicates = _scatter(*inputs, seen, values)
+        if has_duplicates:
             require_unique(frame, KEYS, what)
         return cls(calendar, assets.to_list(), values)._checked(what)
 
     @classmethod
-    def _wide(cls, times: pl.Series, columns: list[Any], table: Any, what: str) -> "Matrix":
-        keys, assets = _times(times.alias("time")).to_frame(), [str(name) for name in columns]
-        require_complete(keys, ["time"], what)
-        require_unique(keys, ["time"], what)
+    def _wide(cls, times: pl.Series, table: Any, what: str) -> "Matrix":
+        times = _times(times.alias("time"))
+        require_complete(times.to_frame(), ["time"], what)
+        require_unique(times.to_frame(), ["time"], what)
+        assets = [str(name) for name in table.columns]
         if len(set(assets)) < len(assets):
             raise InputError(f"{what} has two columns of the same name. Keep one.")
-        order = slice(None) if keys["time"].is_sorted() else keys["time"].arg_sort().to_numpy()
-        return cls(keys["time"][order], assets, _numbers(table, what)[order])._checked(what)
+        values = _numbers(table, what)
+        if not times.is_sorted():
+            order = times.arg_sort().to_numpy()
+            times = times[order]
+            values = values[order]
+        return cls(times, assets, values)._checked(what)
 
     def _checked(self, what: str) -> "Matrix":
         if not self.values.size:
@@ -95,6 +120,13 @@ class Matrix:
         return self
 
     def reject(self, bad: np.ndarray, complaint: str, remedy: str) -> None:
+        """Raise an error that names the first bad cell, if there is one.
+
+        Args:
+            bad: A flag for each of the values.
+            complaint: The start of a sentence, which the cell's asset and date complete.
+            remedy: A sentence that says what to do.
+        """
         if bad.any():
             date, asset = np.argwhere(bad)[0]
             raise InputError(
@@ -102,6 +134,7 @@ class Matrix:
             )
 
     def require_same_times(self, calendar: pl.Series) -> None:
+        """Refuse another table's `calendar` if its times are of another type."""
         if calendar.dtype != self.calendar.dtype:
             raise InputError(
                 f"One table's times are {calendar.dtype} and another's {self.calendar.dtype}. "
@@ -109,22 +142,24 @@ class Matrix:
             )
 
     def on(self, calendar: pl.Series, assets: list[str]) -> np.ndarray:
-        """The values on another calendar and list of assets."""
+        """The values on another sorted `calendar` and list of `assets`, with NaN for the new."""
         self.require_same_times(calendar)
         if assets == self.assets and calendar.equals(self.calendar):
             return np.ascontiguousarray(self.values)
-        result, column_of = (
-            empty_matrix(len(calendar), len(assets)),
-            {name: k for k, name in enumerate(assets)},
-        )
-        shared = self.calendar.is_in(calendar.implode()).to_numpy()
-        columns = np.flatnonzero([name in column_of for name in self.assets])
-        places = np.array([column_of[self.assets[k]] for k in columns], np.intp)
-        rows = calendar.search_sorted(self.calendar.filter(shared)).to_numpy()
-        result[np.ix_(rows, places)] = self.values[np.ix_(shared, columns)]
+        result = empty_matrix(len(calendar), len(assets))
+
+        from_rows = self.calendar.is_in(calendar.implode()).to_numpy()
+        to_rows = calendar.search_sorted(self.calendar.filter(from_rows)).to_numpy()
+
+        column_of = {name: column for column, name in enumerate(assets)}
+        from_columns = np.flatnonzero([name in column_of for name in self.assets])
+        to_columns = np.array([column_of[self.assets[k]] for k in from_columns], np.intp)
+
+        result[np.ix_(to_rows, to_columns)] = self.values[np.ix_(from_rows, from_columns)]
         return result
 
     def to_long(self, value: str) -> pl.DataFrame:
+        """Rows of entity, time and a column named `value`, for the cells that are not NaN."""
         dates, assets = np.nonzero(~np.isnan(self.values))
         return pl.DataFrame(
             {
@@ -137,7 +172,9 @@ class Matrix:
 
 def _name_levels(levels: Any, what: str) -> list[str]:
     """Which level of a pandas index, such as `stack` leaves, is the entity and which the time."""
-    is_time = [level.name == "time" or level.inferred_type in _TIME_TYPES for level in levels]
+    is_time = [
+        level.name == "time" or level.inferred_type in _PANDAS_TIME_TYPES for level in levels
+    ]
     if sum(is_time) != 1:
         raise InputError(f"{what} has an index of two levels. Name them entity and time.")
     return ["time" if each else "entity" for each in is_time]
@@ -145,13 +182,15 @@ def _name_levels(levels: Any, what: str) -> list[str]:
 
 def _index_entities(entity: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The sorted names, and each row's position among them."""
-    head = entity.head(1000)
-    if 4 * len(head.rle()) < len(head):  # in runs, each name is looked up once
+    sample = entity.head(_SAMPLE_SIZE)
+    comes_in_runs = len(sample) > _RUN_LENGTH * len(sample.rle())
+    if comes_in_runs:  # then one look-up serves a whole run
         runs = entity.rle().struct.unnest()
-        names, codes = _index_entities(runs["value"])
-        return names, np.repeat(codes, runs["len"].to_numpy())
+        names, positions = _index_entities(runs["value"])
+        return names, np.repeat(positions, runs["len"].to_numpy())
     names = entity.unique().sort()
-    return names, entity.cast(pl.Enum(names)).to_physical().cast(pl.Int32).to_numpy()
+    codes = entity.cast(pl.Enum(names)).to_physical()
+    return names, codes.cast(pl.Int32).to_numpy()
 
 
 @exact_kernel
@@ -161,26 +200,32 @@ def _scatter(
     """Fill the cells, and say whether any was filled twice."""
     repeated = False
     for i in range(len(values)):
-        repeated |= seen[rows[i], columns[i]]
-        out[rows[i], columns[i]], seen[rows[i], columns[i]] = values[i], True
+        row = rows[i]
+        column = columns[i]
+        repeated |= seen[row, column]
+        out[row, column] = values[i]
+        seen[row, column] = True
     return repeated
 
 
 def _times(times: pl.Series) -> pl.Series:
+    """Times in one type for each kind, so that two tables' calendars can be compared."""
     times = read_spelled(times)
+    if times.dtype.is_integer():
+        return times.cast(pl.Int64)
     if times.dtype.is_numeric():
-        return times.cast(pl.Int64) if times.dtype.is_integer() else times
+        return times
     times = parse_times(times)
-    return times.dt.cast_time_unit("us") if isinstance(times.dtype, pl.Datetime) else times
+    if isinstance(times.dtype, pl.Datetime):
+        return times.dt.cast_time_unit("us")
+    return times
 
 
 def _numbers(table: Any, what: str) -> np.ndarray:
     try:
-        return (
-            table.to_numpy(np.float64, na_value=np.nan)
-            if is_pandas(table)
-            else table.cast(pl.Float64).to_numpy()
-        )
+        if is_pandas(table):
+            return table.to_numpy(np.float64, na_value=np.nan)
+        return table.cast(pl.Float64).to_numpy()
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{what} must hold numbers. If it is long, name its columns entity and time."
