@@ -18,6 +18,7 @@ _SORTED_AT_ONCE = 1 << 18
 _BLOCK = 2048
 _ROWS_PER_TASK = 32_768
 _FEW_BINS = 32
+_WORK_PER_VALUE = 3
 
 
 def find_edges(
@@ -55,7 +56,10 @@ def encode(values: np.ndarray, rows: np.ndarray, edges: np.ndarray, team: Team) 
     """Bin numbers as (features, rows), a byte each."""
     codes = np.empty((len(values), len(rows)), np.uint8)
     scratch = np.zeros((team.size, 2, _BLOCK), np.float32)
-    team.run(_encode, 3 * codes.size, values, rows, edges, scratch, codes)
+    for features in team.batches(len(values), _WORK_PER_VALUE * len(rows)):
+        out = codes[features]
+        work = _WORK_PER_VALUE * out.size
+        team.run(_encode, work, values[features], rows, edges[features], scratch, out)
     return codes
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from quantboost.boosting.dropout import NO_TREES, Dropout, Ledger, Round
 from quantboost.boosting.folds import Fold
 from quantboost.boosting.losses import Loss
+from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team
 
 
@@ -94,10 +95,13 @@ class Run:
 
     def attach(self, fold: Fold, prepared: Any, team: Team) -> None:
         self._attached = fold, team
+        self._all_features = np.ones(len(fold.sample.values), bool)
         self.trees.attach(fold, prepared, team)
         if self.scores is None:
             self.scores = np.zeros(len(fold.rows), np.float32)
-            self.start, self.scale, self.divisor = fold.start, fold.scale, fold.divisor
+            self.start = fold.start
+            self.scale = fold.scale
+            self.divisor = fold.divisor
             self._record_loss(fold, self.scores)
 
     @property
@@ -113,20 +117,22 @@ class Run:
         """Boost up to `n_rounds`. Rounds in `past` have their trees already, and are replayed."""
         assert self._attached is not None and self.scores is not None
         fold, team = self._attached
-        scores, dropout = self.scores, self.recipe.dropout
+        scores = self.scores
+        dropout = self.recipe.dropout
         derivatives = np.empty((2, fold.n_train), np.float32)
         is_random = dropout.is_active or min(self.recipe.subsample, self.recipe.colsample) < 1
         done = len(self.weights)
         weights = self.weights = np.append(self.weights, np.zeros(n_rounds - done))
         for number in range(done, n_rounds):
+            stop_if_abandoned()
             # A generator for each round makes round k the same however the fit got there.
             rng: Any = np.random.default_rng([self.recipe.seed, number]) if is_random else None
             if number < len(past):
                 entry = past[number]
+            elif dropout.is_active:
+                entry = dropout.settle(dropout.draw(weights[:number], rng))
             else:
-                entry = dropout.settle(
-                    dropout.draw(weights[:number], rng) if dropout.is_active else NO_TREES
-                )
+                entry = dropout.settle(NO_TREES)
             if len(entry.omitted):
                 omitted = np.zeros_like(scores)
                 self.trees.add(entry.omitted, weights[entry.omitted], omitted)
@@ -145,14 +151,16 @@ class Run:
     def _grow(
         self, fold: Fold, team: Team, scores: np.ndarray, derivatives: np.ndarray, rng: Any
     ) -> None:
-        recipe, n_features = self.recipe, len(fold.sample.values)
-        weights, total_weight = fold.weights, fold.total_weight
+        recipe = self.recipe
+        n_features = len(fold.sample.values)
+        weights = fold.weights
+        total_weight = fold.total_weight
         if recipe.subsample < 1:
             drawn = rng.random(fold.n_train, np.float32) < recipe.subsample
             drawn[rng.integers(fold.n_train)] = True
             weights = weights * drawn
             total_weight = float(weights.sum(dtype=np.float64))
-        features = np.ones(n_features, bool)
+        features = self._all_features
         if recipe.colsample < 1:
             features = rng.permutation(n_features) < max(round(recipe.colsample * n_features), 1)
         gradient, hessian = derivatives

@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from quantboost.cv.spans import Role, Spans
 from quantboost.errors import InputError
+from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.plots.folds import plot_folds
 
 if TYPE_CHECKING:
@@ -32,7 +33,10 @@ def require_count(name: str, value: Any, least: int) -> None:
 
 
 def count_rows(X: Any) -> int | None:
-    return None if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
+    """The rows in `X`, which may be any table or sequence, or None."""
+    if X is None:
+        return None
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 class PurgedSplitter(BaseCrossValidator):
@@ -104,6 +108,7 @@ class PurgedSplitter(BaseCrossValidator):
 
     def _span_roles(self, spans: Spans) -> Iterator[np.ndarray]:
         for test, usable in self._date_masks(spans):
+            stop_if_abandoned()
             yield spans.roles(test, usable, self.embargo)
 
     def _row_roles(self, spans: Spans) -> Iterator[np.ndarray]:

@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from quantboost.cv.base import PurgedSplitter, count_rows
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
+from quantboost.cv.staged import StagedResult
 from quantboost.cv.trials import Problem, Split, configure, fit_model, run_trials
 from quantboost.errors import InputError, suggest
+from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.stats.losses import ROW_LOSSES
-from quantboost.stats.means import mean_test
+from quantboost.stats.means import MeanTest, mean_test
 
 MAX_FITS = 10_000
 _SKLEARN_NAMES = {
@@ -44,14 +46,26 @@ def check_fit_count(n_settings: int, n_splits: int, limit: int = MAX_FITS) -> No
 class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Choose among `param_grid`, or `n_iter` random draws from it, by the pooled row loss.
 
-    `cv` is a splitter, or a number of purged folds with this `horizon` and `embargo`. `scoring` is
-    "squared_error", "absolute_error", "log_loss", or a function (y, forecast) -> each row's loss.
     For our boosters the number of rounds is chosen with the rest, from one fit per fold and
     setting.
 
-    `one_standard_error` takes the simplest setting whose loss exceeds the best by no more than the
-    standard error of that difference, clustered by date. Simplest means lowest in
-    `complexity(settings)`, or else first in the grid.
+    Args:
+        estimator: Any scikit-learn estimator or Pipeline.
+        param_grid: Each setting's values, or with `n_iter` its distribution.
+        cv: A splitter, a list of splits, or a number of purged folds.
+        horizon: The labels' length in dates. None reads it from the spans.
+        embargo: The dates dropped after each validation block, where `cv` is a number.
+        n_iter: The number of random draws. None tries the whole grid.
+        scoring: "squared_error", "absolute_error", "log_loss", or a function (y, forecast) that
+            gives each row's loss.
+        one_standard_error: Take the simplest setting whose loss exceeds the best by no more than
+            the standard error of that difference, clustered by date.
+        complexity: A function of the settings that is lowest for the simplest. Without it, the
+            first in the grid is the simplest.
+        refit: Whether to fit the chosen setting on all rows, as `best_estimator_`.
+        max_fits: A larger search is refused before it starts.
+        n_jobs: How many fits run at once. Our boosters go by their own `n_jobs` instead.
+        random_state: The seed of the draws.
     """
 
     estimator: Any
@@ -74,7 +88,15 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, times: Any = None
     ) -> Self:
-        """`groups`, or `times` by its other name, is each row's time or two columns (time, end)."""
+        """Try every setting on every split, and refit the best on all rows.
+
+        Args:
+            X: The features.
+            y: The target.
+            groups: Each row's time, or two columns (time, end).
+            sample_weight: Each row's weight, in the fits and in the loss.
+            times: Another name for `groups`, as the boosters call it.
+        """
         if groups is None and times is None:
             raise InputError(
                 "PurgedSearchCV needs each row's time: pass groups=times. "
@@ -93,30 +115,57 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise InputError(
                 f"X has {len(spans.start):,} rows, but y has {len(problem.y):,} values."
             )
-        row_loss, target = self._row_loss(), self._target(problem.y)
+        row_loss = self._row_loss()
+        target = self._target(problem.y)
         candidates, splits = self._candidates_and_splits(problem)
         results = run_trials(self.estimator, candidates, problem, splits, self.n_jobs)
 
         tested = np.concatenate([valid for _, valid in splits])
-        dates, bounds = spans.start[tested], np.cumsum([len(valid) for _, valid in splits])[:-1]
-        weights = np.ones(len(tested)) if weights is None else weights[tested]
-        losses = [row_loss(target[tested], np.concatenate(result.forecasts)) for result in results]
+        losses = []
+        for result in results:
+            stop_if_abandoned()
+            losses.append(row_loss(target[tested], np.concatenate(result.forecasts)))
         if not all(np.isfinite(loss).all() for loss in losses):
             raise InputError("A validation loss is not finite. Check y and the forecasts for NaN.")
-        length = spans.horizon if horizon == 1 else horizon
-        tests = [mean_test(loss, dates, length, weights) for loss in losses]
+        self._choose(candidates, results, losses, problem, splits, horizon)
+        del results, losses  # the refit may need their memory
+        if self.refit:
+            self.best_estimator_ = fit_model(configure(self.estimator, self.best_params_), problem)
+        return self
+
+    def _choose(
+        self,
+        candidates: list[dict[str, Any]],
+        results: list[StagedResult],
+        losses: list[np.ndarray],
+        problem: Problem,
+        splits: list[Split],
+        horizon: int,
+    ) -> None:
+        """Record the trials and the best of them, given each one's loss on every tested row."""
+        tested = np.concatenate([valid for _, valid in splits])
+        dates = problem.spans.start[tested]
+        weights = np.ones(len(tested)) if problem.weights is None else problem.weights[tested]
+        length = problem.spans.horizon if horizon == 1 else horizon
+
+        def test_of(loss: np.ndarray) -> MeanTest:
+            stop_if_abandoned()
+            return mean_test(loss, dates, length, weights)
+
+        tests = [test_of(loss) for loss in losses]
         best = int(np.argmin([test.mean for test in tests]))
-        gaps = [mean_test(loss - losses[best], dates, length, weights) for loss in losses]
         settings = [
             {**candidate, **result.settings}
             for candidate, result in zip(candidates, results, strict=True)
         ]
         if self.one_standard_error:
+            gaps = [test_of(loss - losses[best]) for loss in losses]
             close = [number for number, gap in enumerate(gaps) if not gap.mean > gap.standard_error]
             best = min(
                 close,
                 key=lambda number: self.complexity(settings[number]) if self.complexity else number,
             )
+        bounds = np.cumsum([len(valid) for _, valid in splits])[:-1]
         fold_weights = np.split(weights, bounds)
         self.trials_ = [
             {
@@ -131,16 +180,11 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
             }
             for number, loss in enumerate(losses)
         ]
-        self.best_index_, self.best_params_, self.best_score_ = (
-            best,
-            settings[best],
-            -tests[best].mean,
-        )
-        self.splits_, self.validation_loss_ = splits, results[best].curve
-        del results, losses
-        if self.refit:
-            self.best_estimator_ = fit_model(configure(self.estimator, settings[best]), problem)
-        return self
+        self.best_index_ = best
+        self.best_params_ = settings[best]
+        self.best_score_ = -tests[best].mean
+        self.splits_ = splits
+        self.validation_loss_ = results[best].curve
 
     def _row_loss(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         if callable(self.scoring):

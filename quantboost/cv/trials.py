@@ -1,6 +1,7 @@
 """Out-of-fold forecasts for each candidate setting of an estimator or a Pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +14,29 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from quantboost.cv.spans import Spans
 from quantboost.cv.staged import FoldData, StagedEstimator, StagedResult
+from quantboost.kernels.stopping import stop_if_abandoned
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Problem:
+    """The rows to learn from.
+
+    Args:
+        X: The features, in any form that the estimator takes.
+        y: The target.
+        weights: Each row's weight, if they differ.
+        spans: The dates that each row's label covers.
+    """
+
     X: Any
     y: np.ndarray
     weights: np.ndarray | None
     spans: Spans
 
     def take(self, rows: np.ndarray) -> "Problem":
+        """The same problem on some of its `rows`."""
         weights = None if self.weights is None else self.weights[rows]
         return Problem(_safe_indexing(self.X, rows), self.y[rows], weights, self.spans.take(rows))
 
@@ -38,11 +50,13 @@ def final_step(model: Any) -> tuple[str, Any]:
 
 
 def configure(estimator: Any, settings: dict[str, Any]) -> Any:
+    """An unfitted copy of `estimator` with these `settings`, which shares no object with either."""
     return clone(estimator).set_params(**clone(settings, safe=False))
 
 
 def fit_model(model: Any, problem: Problem) -> Any:
     """Fit, handing the weights to the last step, and the spans too if it is one of our boosters."""
+    stop_if_abandoned()
     prefix, last = final_step(model)
     extra: dict[str, Any] = {}
     if problem.weights is not None:
@@ -67,11 +81,23 @@ def run_trials(
     splits: list[Split],
     n_jobs: int | None,
 ) -> list[StagedResult]:
-    models = [configure(estimator, candidate) for candidate in candidates]
+    """Each candidate's forecasts of each split's validation rows.
+
+    Args:
+        estimator: A scikit-learn estimator or Pipeline. It is not changed.
+        candidates: The settings to try, each as for `set_params`.
+        problem: The data.
+        splits: The training and the validation rows of each.
+        n_jobs: How many fits run at once. Our boosters go by their own `n_jobs` instead.
+    """
+    models = []
     # Boosters behind the same preprocessing are validated together, on folds prepared once.
     families: dict[str, list[int]] = {}
     others = []
-    for number, (model, candidate) in enumerate(zip(models, candidates, strict=True)):
+    for number, candidate in enumerate(candidates):
+        stop_if_abandoned()
+        model = configure(estimator, candidate)
+        models.append(model)
         prefix, last = final_step(model)
         if isinstance(last, StagedEstimator):
             earlier = {
@@ -89,21 +115,32 @@ def run_trials(
         for number, result in zip(numbers, staged, strict=True):
             chosen = {prefix + name: value for name, value in result.settings.items()}
             results[number] = result._replace(settings=chosen)
-    forecasts = iter(
-        Parallel(n_jobs)(
-            delayed(_fit_and_forecast)(models[number], problem, *split)
-            for number in others
-            for split in splits
-        )
-    )
+    forecasts = iter(_fit_each([models[number] for number in others], problem, splits, n_jobs))
     for number in others:
         results[number] = StagedResult({}, [next(forecasts) for _ in splits], None)
     return [results[number] for number in range(len(models))]
 
 
+def _fit_each(
+    models: list[Any], problem: Problem, splits: list[Split], n_jobs: int | None
+) -> list[np.ndarray]:
+    """The first model's forecasts for each split, then the second's, and so on."""
+    # joblib asks for further fits from threads of its own, which do not know who is waiting.
+    caller = copy_context()
+
+    def fits() -> Iterator[Any]:
+        for model in models:
+            for train, valid in splits:
+                caller.copy().run(stop_if_abandoned)
+                yield delayed(_fit_and_forecast)(model, problem, train, valid)
+
+    return Parallel(n_jobs)(fits())
+
+
 def _fold_data(model: Any, problem: Problem, train: np.ndarray, valid: np.ndarray) -> FoldData:
     X = problem.X
     while isinstance(model, Pipeline):
+        stop_if_abandoned()
         if len(model) > 1:
             steps = clone(model[:-1])
             # fit_transform, not transform: a target encoder treats its training rows differently.

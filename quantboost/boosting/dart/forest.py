@@ -12,6 +12,7 @@ from quantboost.kernels.compiled import exact_kernel, step
 from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 2048
+_WORK_PER_ROW = 2  # for each tree
 _NO_CACHE = np.empty((0, 0), np.uint8)
 
 
@@ -47,22 +48,24 @@ class HistogramForest:
 
         `cache` holds the rows' leaves for the first `n_cached` trees, and takes more as they come.
         """
-        values = (self.values[trees] * weights[:, None]).astype(out.dtype)
         scratch = np.empty((team.size, _BLOCK), np.uint8)
-        work = 2 * len(trees) * len(out)
-        team.run(
-            _add_trees,
-            work,
-            codes,
-            self.splits,
-            self.tables,
-            trees,
-            values,
-            cache,
-            n_cached,
-            scratch,
-            out,
-        )
+        work_per_tree = _WORK_PER_ROW * len(out)
+        for batch in team.batches(len(trees), work_per_tree):
+            some = trees[batch]
+            values = (self.values.take(some, axis=0) * weights[batch, None]).astype(out.dtype)
+            team.run(
+                _add_trees,
+                work_per_tree * len(some),
+                codes,
+                self.splits,
+                self.tables,
+                some,
+                values,
+                cache,
+                n_cached,
+                scratch,
+                out,
+            )
 
     def check(self, n_features: int) -> bool:
         """Whether the kernels would stay within the arrays."""

@@ -110,12 +110,18 @@ class HistogramTrees:
         weight: float,
         features: np.ndarray,
     ) -> None:
-        settings, work, number = self._settings, self._work, self._count
-        self._splits, self._values, self._credit = (
-            with_room(array, number + 1) for array in (self._splits, self._values, self._credit)
-        )
-        fold, binned, splits = work.fold, work.binned, self._splits[number]
-        splits[:, [grow.LEAF, grow.TABLE]] = -1
+        settings = self._settings
+        work = self._work
+        fold = work.fold
+        binned = work.binned
+        number = self._count
+        self._splits = with_room(self._splits, number + 1)
+        self._values = with_room(self._values, number + 1)
+        self._credit = with_room(self._credit, number + 1)
+        splits = self._splits[number]
+        # Until the kernel says otherwise, no split is made and none is categorical.
+        splits[:, grow.LEAF] = -1
+        splits[:, grow.TABLE] = -1
         penalty = settings.reg_lambda / max(fold.weight_unit, _LEAST_WEIGHT_UNIT)
         limits = Limits(
             settings.max_depth, float(settings.min_samples_leaf), penalty, squares / weight
@@ -132,9 +138,11 @@ class HistogramTrees:
         totals = work.leaves.totals[: np.count_nonzero(tree.gains) + 1]
         self._values[number, : len(totals)] = totals[:, 0] / (totals[:, 1] + penalty)
         self._credit[number] /= weight
-        for k in np.flatnonzero(splits[:, grow.TABLE] >= 0):
+        (categorical,) = (splits[:, grow.TABLE] >= 0).nonzero()
+        for k in categorical:
             self._tables = with_room(self._tables, self._n_tables + 1)
-            self._tables[self._n_tables], splits[k, grow.TABLE] = work.tables[k], self._n_tables
+            self._tables[self._n_tables] = work.tables[k]
+            splits[k, grow.TABLE] = self._n_tables
             self._n_tables += 1
         self._count += 1
 

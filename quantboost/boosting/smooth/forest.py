@@ -17,6 +17,9 @@ from quantboost.kernels.compiled import exact_kernel, step
 from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 256
+# For each tree.
+_WORK_PER_ROW = 10
+_GRADIENT_WORK_PER_ROW = 30
 
 
 class _Arrays(NamedTuple):
@@ -65,25 +68,26 @@ class SmoothForest:
     ) -> None:
         """Add some trees' weighted outputs to `out`."""
         scratch = self._scratch(team, out.dtype)
-        work = 10 * len(trees) * len(out)
-        team.run(_add_trees, work, self._arrays(), *prepared, trees, weights, *scratch, out)
+        arrays = self._arrays()
+        work_per_tree = _WORK_PER_ROW * len(out)
+        for batch in team.batches(len(trees), work_per_tree):
+            some = trees[batch]
+            work = work_per_tree * len(some)
+            team.run(_add_trees, work, arrays, *prepared, some, weights[batch], *scratch, out)
 
     def gradient(self, values: np.ndarray, weights: np.ndarray, team: Team) -> np.ndarray:
         """The derivative of the weighted sum of trees by each feature, as (features, rows)."""
         out = np.zeros_like(values)
         scratch = self._scratch(team, values.dtype)
         change = np.empty((team.size, 3, _BLOCK))
-        work = 30 * len(weights) * values.shape[1]
-        team.run(
-            _add_gradient,
-            work,
-            self._arrays(),
-            *self.prepare(values, team),
-            weights,
-            *scratch,
-            change,
-            out,
-        )
+        arrays = self._arrays()
+        prepared = self.prepare(values, team)
+        trees = np.arange(len(weights))
+        work_per_tree = _GRADIENT_WORK_PER_ROW * values.shape[1]
+        for batch in team.batches(len(trees), work_per_tree):
+            some = trees[batch]
+            work = work_per_tree * len(some)
+            team.run(_add_gradient, work, arrays, *prepared, some, weights, *scratch, change, out)
         return out
 
     def check(self, n_features: int) -> bool:
@@ -145,6 +149,7 @@ def _add_gradient(
     forest: _Arrays,
     values: np.ndarray,
     rows: np.ndarray,
+    trees: np.ndarray,
     weights: np.ndarray,
     all_gates: np.ndarray,
     scratch: np.ndarray,
@@ -156,7 +161,7 @@ def _add_gradient(
     for task in tasks(seat, count_blocks(len(rows), _BLOCK)):
         first, stop = block_bounds(task, _BLOCK, len(rows))
         size = stop - first
-        for tree in range(len(weights)):
+        for tree in trees:
             _fill_gates(forest, tree, values, rows[first:stop], gates)
             for level in range(len(gates)):
                 slope, s = forest.gates[tree, level, SLOPE], gates[level]
