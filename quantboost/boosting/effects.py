@@ -1,5 +1,6 @@
 """What a fitted booster has learned: importance, partial and marginal effects, and their plots."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,8 +8,8 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from quantboost.boosting.ensemble import Differentiable
 from quantboost.boosting.estimator import Booster
-from quantboost.boosting.smooth.forest import SmoothForest
 from quantboost.errors import InputError
 from quantboost.kernels.team import Team
 from quantboost.plots.charts import plot_bars, plot_effect, plot_lines
@@ -19,10 +20,17 @@ if TYPE_CHECKING:
 
 Feature = int | str
 _BY_LEVELS = {"low": 2, "middle": 10, "high": 18}  # the 10th, 50th and 90th percentiles
+_MEDIAN = _BY_LEVELS["middle"]
+_GRID_POINTS = 101
+_MOST_CURVES = 6
 
 
 class Interpretable(Booster):
     """Effects are on the forecast, which for a classifier is the probability of `classes_[1]`."""
+
+    def _as_numbers(self, y: Any) -> np.ndarray:
+        """New labels in the coding of the fit."""
+        raise NotImplementedError
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -42,15 +50,15 @@ class Interpretable(Booster):
 
     def _slopes(self, values: np.ndarray, team: Team) -> np.ndarray:
         ensemble = self.ensemble_
-        if not isinstance(ensemble.forest, SmoothForest):
+        if not isinstance(ensemble.forest, Differentiable):
             raise InputError(
                 "Histogram trees are steps, and have no marginal effects. "
                 "Use partial_effect, or base_learner='smooth'."
             )
         slopes = ensemble.forest.gradient(values, ensemble.weights, team)
-        if self._loss().is_logistic:
-            probability = self._forecast(values, team)
-            slopes *= probability * (1 - probability)
+        slopes = self._loss().forecast_slopes(
+            slopes, lambda: ensemble.raw(values, self.n_estimators_, team)
+        )
         return slopes.T * (ensemble.scale * self.schema_.scales)
 
     def _forecast(self, values: np.ndarray, team: Team) -> np.ndarray:
@@ -70,34 +78,40 @@ class Interpretable(Booster):
         low, a middle and a high value of that feature, or for each of its first categories.
         """
         check_is_fitted(self, "ensemble_")
-        schema, moving = self.schema_, self.schema_.position(feature)
-        held = self.quantiles_[:, 10].copy()
+        schema = self.schema_
+        moving = schema.position(feature)
+        held = self.quantiles_[:, _MEDIAN].copy()
         for other, value in (at or {}).items():
             held[schema.position(other)] = schema.encode_values(schema.position(other), [value])[0]
         if values is None:
-            span = np.linspace(self.quantiles_[moving, 1], self.quantiles_[moving, -2], 101)
+            span = np.linspace(
+                self.quantiles_[moving, 1], self.quantiles_[moving, -2], _GRID_POINTS
+            )
             values = schema.categories.get(moving) or list(schema.decode(moving, span))
         grid = np.repeat(held[:, None], len(values), axis=1)
         grid[moving] = schema.encode_values(moving, values)
-        curves = []
+        columns: dict[str, list[Any]] = defaultdict(list)
         for name, level in self._levels(by).items():
             if by is not None:
                 grid[schema.position(by)] = level
-            curve = {"curve": name, "value": values, "forecast": self._forecast(grid, Team())}
-            if isinstance(self.ensemble_.forest, SmoothForest):
-                curve["slope"] = self._slopes(grid, Team())[:, moving]
-            curves.append(pl.DataFrame(curve))
-        return pl.concat(curves)
+            columns["curve"] += [name] * len(values)
+            columns["value"] += list(values)
+            columns["forecast"] += self._forecast(grid, Team()).tolist()
+            if isinstance(self.ensemble_.forest, Differentiable):
+                columns["slope"] += self._slopes(grid, Team())[:, moving].tolist()
+        # Joining a frame for each curve would need polars' threads, which a fork leaves behind.
+        return pl.DataFrame(columns)
 
     def _levels(self, by: Feature | None) -> dict[str, float]:
         if by is None:
             return {"": np.nan}
-        schema, position = self.schema_, self.schema_.position(by)
+        schema = self.schema_
+        position = schema.position(by)
         label = schema.labels[position]
         if position in schema.categories:
             return {
                 f"{label} {level}": code
-                for code, level in enumerate(schema.categories[position][:6])
+                for code, level in enumerate(schema.categories[position][:_MOST_CURVES])
             }
         levels = {name: self.quantiles_[position, column] for name, column in _BY_LEVELS.items()}
         return {
@@ -130,8 +144,9 @@ class Interpretable(Booster):
         if self.validation_loss_ is not None:
             curves["validation"] = np.arange(len(self.validation_loss_)), self.validation_loss_
         if X is not None:
-            loss, ensemble = self._loss(), self.ensemble_
-            target = np.asarray(y) == self.classes_[1] if loss.is_logistic else np.asarray(y, float)
+            loss = self._loss()
+            ensemble = self.ensemble_
+            target = self._as_numbers(y)
             losses = [
                 loss.mean(target, raw, ensemble.start, ensemble.scale)
                 for raw in self._staged_raw(X)

@@ -1,6 +1,6 @@
 """Fitting and forecasting, as scikit-learn expects them, for either kind of booster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -13,28 +13,41 @@ from sklearn.utils.validation import check_is_fitted
 
 from quantboost.boosting.binning import spread_sample
 from quantboost.boosting.dropout import Dropout
-from quantboost.boosting.ensemble import Ensemble
+from quantboost.boosting.ensemble import CELLS_AT_ONCE, Ensemble
 from quantboost.boosting.folds import Sample, check_weights
 from quantboost.boosting.inputs import FeatureSchema, Table
 from quantboost.boosting.loop import Recipe, StopRule, TreeKind
 from quantboost.boosting.losses import Loss
 from quantboost.boosting.model_file import SavedModel
 from quantboost.boosting.rounds import Part, Validation, fit_rounds, fit_validated, validate
-from quantboost.boosting.settings import check_settings
+from quantboost.boosting.settings import Rule, check_settings
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.staged import FoldData, StagedResult
 from quantboost.errors import InputError
 from quantboost.files import write_file
+from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team, thread_count
 
-_CELLS_AT_ONCE = 1 << 21
+_FEWEST_ROWS_AT_ONCE = 4096
 _QUANTILE_SAMPLE = 2048
+_N_QUANTILES = 21  # every fifth percentile
+# New trees must be of the same shape as the old, and serve the same loss.
+_FIXED_WHILE_CONTINUED = ("depth", "max_depth", "max_leaves", "base_learner", "gate_shape", "loss")
 
 
 @dataclass(eq=False, repr=False)
 class Booster(BaseEstimator):
-    """The settings and the fit that the smooth and DART boosters share."""
+    """The settings and the fit that the smooth and DART boosters share.
+
+    Args:
+        subsample: The share of the rows that each tree is fitted on.
+        colsample: The share of the columns that each tree may use.
+        categorical_features: Names or positions. Text and category columns need no listing.
+        embargo: The dates dropped after each validation block, where `cv` is a number.
+        max_estimators: The most rounds that `n_estimators="auto"` tries.
+        warm_start: Whether `fit` carries on from the last fit, up to a larger `n_estimators`.
+    """
 
     _: KW_ONLY
     subsample: float = 1.0
@@ -47,6 +60,8 @@ class Booster(BaseEstimator):
     __metadata_request__fit: ClassVar = {"times": True}
     # The class that a model file names. A user's subclass is saved as the booster it extends.
     _saved_as: ClassVar[str]
+    # Limits on settings that come from the kind of tree.
+    _own_rules: ClassVar[Mapping[str, Rule]] = {}
 
     def _trees(self) -> TreeKind:
         raise NotImplementedError
@@ -68,7 +83,7 @@ class Booster(BaseEstimator):
         self._recipe()
 
     def _recipe(self) -> Recipe:
-        check_settings(self._own_settings())
+        check_settings(self._own_settings(), self._own_rules)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         return Recipe(
             self._trees(),
@@ -139,19 +154,23 @@ class Booster(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, times: Any = None) -> Self:
         """Fit the booster.
 
-        `times` is each row's time, or two columns (time, end). Without it the rows are taken to
-        be one series in time order.
+        Args:
+            X: The features: a NumPy array, or a pandas or polars frame.
+            y: The target, one value for each row.
+            sample_weight: Each row's weight. Zero leaves a row out.
+            times: Each row's time, or two columns (time, end). Without it the rows are taken to
+                be one series in time order.
         """
         recipe = self._recipe()
         before = self._continued(recipe)
         with self._team() as team:
-            schema, sample = self._read(
-                X, y, sample_weight, times, team, self.schema_ if before else None
-            )
+            known = self.schema_ if before else None
+            schema, sample = self._read(X, y, sample_weight, times, team, known)
             if self.n_estimators == "auto":
                 run, n_rounds, curve = fit_validated(sample, self._parts(sample), recipe, team)
             else:
-                n_rounds, curve = self.n_estimators, None
+                n_rounds = self.n_estimators
+                curve = None
                 run = fit_rounds(sample, recipe, n_rounds, team, before)
         self._adopt(schema, Ensemble.of(run, n_rounds), _quantiles(sample), run.divisor, curve)
         return self
@@ -164,11 +183,15 @@ class Booster(BaseEstimator):
         divisor: float,
         curve: np.ndarray | None,
     ) -> None:
-        self.schema_, self.ensemble_, self.quantiles_ = schema, ensemble, quantiles
-        self.n_estimators_, self.validation_loss_ = ensemble.n_rounds, curve
-        self.loglik_divisor_ = getattr(self, "loglik_divisor", "auto")
-        self.loglik_divisor_ = divisor if self.loglik_divisor_ == "auto" else self.loglik_divisor_
-        self.n_features_in_, self.fitted_settings_ = schema.n_features, self.get_params(deep=False)
+        self.schema_ = schema
+        self.ensemble_ = ensemble
+        self.quantiles_ = quantiles
+        self.n_estimators_ = ensemble.n_rounds
+        self.validation_loss_ = curve
+        chosen: Any = getattr(self, "loglik_divisor", "auto")
+        self.loglik_divisor_ = divisor if chosen == "auto" else chosen
+        self.n_features_in_ = schema.n_features
+        self.fitted_settings_ = self.get_params(deep=False)
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
@@ -181,7 +204,7 @@ class Booster(BaseEstimator):
                 f"To continue a fit of {self.n_estimators_} rounds, n_estimators must be a number "
                 f"at least that large, not {self.n_estimators!r}."
             )
-        for name in ("depth", "max_depth", "max_leaves", "base_learner", "gate_shape", "loss"):
+        for name in _FIXED_WHILE_CONTINUED:
             if getattr(self, name, None) != self.fitted_settings_.get(name):
                 raise InputError(f"{name} cannot change while a fit is continued.")
         return self.ensemble_
@@ -194,41 +217,49 @@ class Booster(BaseEstimator):
         sample_weight: Any,
         times: Any,
     ) -> list[StagedResult]:
-        """Cross-validate settings, scoring every round of one fit for each fold and setting."""
-        models = [clone(self).set_params(**candidate) for candidate in candidates]
+        """Cross-validate settings, scoring every round of one fit for each fold and setting.
+
+        Args:
+            folds: For each, the features of all rows, its training rows and its validation rows.
+            y: The target of all rows.
+            candidates: The settings to try, each as for `set_params`.
+            sample_weight: As for `fit`.
+            times: As for `fit`.
+        """
+        models = []
         families: dict[str, list[int]] = {}
-        for number, model in enumerate(models):
+        for number, candidate in enumerate(candidates):
+            stop_if_abandoned()
+            model = clone(self).set_params(**candidate)
+            models.append(model)
             recipe = model._recipe()
             shared = (type(recipe.trees), recipe.loss, model.categorical_features, model.horizon)
             families.setdefault(repr(shared), []).append(number)
         results: dict[int, StagedResult] = {}
         with self._team() as team:
             for numbers in families.values():
+                family = [models[number] for number in numbers]
                 samples: dict[int, Sample] = {}
                 for X, _, _ in folds:
                     if id(X) not in samples:
-                        samples[id(X)] = models[numbers[0]]._read(X, y, sample_weight, times, team)[
-                            1
-                        ]
+                        _, samples[id(X)] = family[0]._read(X, y, sample_weight, times, team)
                 parts = [(samples[id(X)], train, valid) for X, train, valid in folds]
-                family = _validate_family([models[number] for number in numbers], parts, team)
-                results.update(zip(numbers, family, strict=True))
+                results.update(zip(numbers, _validate_family(family, parts, team), strict=True))
         return [results[number] for number in range(len(models))]
 
     def _each_block(self, X: Any, function: Callable[[np.ndarray, Team], np.ndarray]) -> np.ndarray:
         """Apply a function to the encoded rows, a block at a time, which bounds the memory."""
         check_is_fitted(self, "ensemble_")
         table = self.schema_.read(X, type(self).__name__)
-        size, dtype = max(_CELLS_AT_ONCE // table.n_columns, 4096), self.ensemble_.forest.dtype
+        size = max(CELLS_AT_ONCE // table.n_columns, _FEWEST_ROWS_AT_ONCE)
+        dtype = self.ensemble_.forest.dtype
+        results = []
         with self._team() as team:
-            return np.concatenate(
-                [
-                    function(
-                        self.schema_.encode(table, dtype, team, slice(first, first + size)), team
-                    )
-                    for first in range(0, table.n_rows, size)
-                ]
-            )
+            for first in range(0, table.n_rows, size):
+                stop_if_abandoned()
+                rows = slice(first, first + size)
+                results.append(function(self.schema_.encode(table, dtype, team, rows), team))
+        return np.concatenate(results)
 
     def _rounds(self, n_rounds: Any) -> int:
         check_is_fitted(self, "ensemble_")
@@ -294,22 +325,24 @@ class Booster(BaseEstimator):
 
 def _validate_family(models: list[Booster], parts: list[Part], team: Team) -> list[StagedResult]:
     """Settings that differ only in a fixed number of rounds share their fits."""
-    keys = [(model._recipe(), model.n_estimators == "auto") for model in models]
+    keys = []
     longest: dict[tuple[Recipe, bool], int | None] = {}
-    for key, model in zip(keys, models, strict=True):
-        longest[key] = None if key[1] else max(longest.get(key) or 0, model.n_estimators)
+    for model in models:
+        stop_if_abandoned()
+        is_auto = model.n_estimators == "auto"
+        key = (model._recipe(), is_auto)
+        keys.append(key)
+        longest[key] = None if is_auto else max(longest.get(key) or 0, model.n_estimators)
     found = validate(parts, [recipe for recipe, _ in longest], list(longest.values()), team)
     validations: dict[tuple[Recipe, bool], Validation] = dict(zip(longest, found, strict=True))
     results = []
-    for key, model in zip(keys, models, strict=True):
-        validation = (
-            validations[key]
-            if key[1]
-            else replace(validations[key], fixed_rounds=model.n_estimators)
-        )
+    for (recipe, is_auto), model in zip(keys, models, strict=True):
+        validation = validations[recipe, is_auto]
+        if not is_auto:
+            validation = replace(validation, fixed_rounds=model.n_estimators)
         rounds = validation.best_round
         forecasts = [
-            key[0].loss.forecast(Ensemble.of(run, rounds).raw_at(sample.values, valid, team))
+            recipe.loss.forecast(Ensemble.of(run, rounds).raw_at(sample.values, valid, team))
             for run, (sample, _, valid) in zip(validation.runs, parts, strict=True)
         ]
         results.append(StagedResult({"n_estimators": rounds}, forecasts, validation.curve()[0]))
@@ -321,7 +354,7 @@ def _quantiles(sample: Sample) -> np.ndarray:
     rows = spread_sample(np.arange(sample.n_rows), _QUANTILE_SAMPLE)
     ordered = np.sort(sample.values.take(rows, axis=1), axis=1)
     last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
-    positions = np.outer(last, np.linspace(0, 1, 21)).round().astype(np.intp)
+    positions = np.outer(last, np.linspace(0, 1, _N_QUANTILES)).round().astype(np.intp)
     quantiles = np.take_along_axis(ordered, positions, axis=1).astype(np.float64)
     for feature in np.flatnonzero(sample.is_categorical & (last > 0)):
         quantiles[feature] = np.bincount(ordered[feature, : last[feature] + 1].astype(int)).argmax()

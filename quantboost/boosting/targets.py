@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from quantboost.boosting.effects import Interpretable
-from quantboost.boosting.losses import Loss
+from quantboost.boosting.losses import HuberLoss, LogisticLoss, Loss, SquaredLoss
 from quantboost.errors import InputError
 
 
@@ -25,12 +25,23 @@ def _reject(bad: np.ndarray, what: str) -> None:
 
 @dataclass(eq=False, repr=False)
 class Regressor(RegressorMixin, Interpretable):
+    """A booster of a number.
+
+    Args:
+        loss: "squared" or "huber".
+        huber_delta: Where Huber's loss bends, in robust standard deviations of the residuals.
+    """
+
     _: KW_ONLY
     loss: str = "squared"
     huber_delta: float = 1.345
 
     def _loss(self) -> Loss:
-        return Loss(self.loss, self.huber_delta)
+        losses = {"squared": SquaredLoss(), "huber": HuberLoss(self.huber_delta)}
+        return losses[self.loss]
+
+    def _as_numbers(self, y: Any) -> np.ndarray:
+        return np.asarray(y, float)
 
     def _encode_target(self, y: Any) -> np.ndarray:
         target = column_or_1d(y, warn=True).astype(np.float64, copy=False)
@@ -48,8 +59,13 @@ class Regressor(RegressorMixin, Interpretable):
 
 
 class Classifier(ClassifierMixin, Interpretable):
+    """A booster of the log odds of the second of two classes."""
+
     def _loss(self) -> Loss:
-        return Loss("logistic")
+        return LogisticLoss()
+
+    def _as_numbers(self, y: Any) -> np.ndarray:
+        return np.asarray(y) == self.classes_[1]
 
     def _encode_target(self, y: Any) -> np.ndarray:
         labels = column_or_1d(y, warn=True)

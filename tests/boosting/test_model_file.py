@@ -111,3 +111,22 @@ def test_a_missing_or_unreadable_file_is_named(tmp_path):
         qb.load_model(tmp_path / "absent.qbm")
     with pytest.raises(qb.StorageError, match="cannot be read"):
         qb.load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("boosting.smooth.estimators", "SmoothBoostRegressor SmoothBoostClassifier"),
+        ("boosting.dart.estimators", "DartRegressor DartClassifier"),
+        ("boosting.smooth.forest", "SmoothForest"),
+        ("boosting.dart.forest", "HistogramForest"),
+        ("boosting.inputs", "FeatureSchema"),
+        ("boosting.ensemble", "Ensemble"),
+        ("boosting.dropout", "Ledger Round"),
+        ("cv.search", "PurgedSearchCV"),
+        ("cv.splitters", "PurgedKFold HVBlock PurgedHoldout CombinatorialPurgedKFold WalkForward"),
+    ],
+)
+def test_the_classes_that_users_pickles_name_stay_where_they_are(module, names):
+    for name in names.split():
+        assert pickle.loads(f"cquantboost.{module}\n{name}\n.".encode()).__name__ == name

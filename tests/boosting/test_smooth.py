@@ -5,7 +5,7 @@ import pytest
 
 import quantboost as qb
 from quantboost.boosting.folds import Fold, Sample, likelihood_divisor
-from quantboost.boosting.losses import Loss
+from quantboost.boosting.losses import SquaredLoss
 from quantboost.boosting.smooth.trees import SmoothSettings
 from quantboost.kernels.team import Team
 from quantboost.panel.simulations import simulate
@@ -78,7 +78,7 @@ def test_a_folds_scaling_and_bins_come_from_its_training_rows():
 
     def prepare(values):
         sample = Sample(values, np.zeros(3, bool), np.arange(1001.0), None, None, 1)
-        fold = Fold(sample, Loss("squared"), np.arange(800), np.arange(800, 1001))
+        fold = Fold(sample, SquaredLoss(), np.arange(800), np.arange(800, 1001))
         return SmoothSettings().prepare(fold, Team())
 
     plain = prepare(X)

@@ -1,7 +1,7 @@
 """The DART estimators."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from quantboost.boosting.dropout import NORMALIZATIONS, Dropout
 from quantboost.boosting.effects import Interpretable
 from quantboost.boosting.loop import TreeKind
 from quantboost.boosting.rounds import Patience
+from quantboost.boosting.settings import NONE, either, whole
 from quantboost.boosting.smooth.moments import MAX_DEPTH
 from quantboost.boosting.smooth.trees import SmoothSettings
 from quantboost.boosting.targets import Classifier, Regressor
@@ -48,6 +49,8 @@ class _Dart(Interpretable):
     patience: int = 50
     cache_mb: float = 256
 
+    _own_rules: ClassVar = {"max_leaves": either(NONE, whole(2, MAX_LEAVES))}
+
     def _own_settings(self) -> dict[str, Any]:
         return {**super()._own_settings(), "learning_rate": self._rate()}
 
@@ -66,7 +69,7 @@ class _Dart(Interpretable):
         if self.base_learner == "smooth":
             if self.max_depth is None or self.max_depth > MAX_DEPTH:
                 raise InputError(f"Smooth trees need a max_depth of at most {MAX_DEPTH}.")
-            return SmoothSettings(int(self.max_depth), known_noise=self._loss().is_logistic)
+            return SmoothSettings(int(self.max_depth), known_noise=self._loss().known_noise)
         depth = min(int(self.max_depth or MAX_LEAVES), MAX_LEAVES)
         leaves = min(int(self.max_leaves or MAX_LEAVES), 1 << depth)
         cache_bytes = int(self.cache_mb * 2**20) if self._dropout().is_active else 0
@@ -141,11 +144,27 @@ class _Dart(Interpretable):
 
 @dataclass(eq=False, repr=False)
 class DartRegressor(Regressor, _Dart):
-    """Boosting with dropout (DART). docs/dart.md describes the settings.
+    """Boosting with dropout (DART). docs/dart.md describes all the settings.
 
-    `normalization` picks the arithmetic: "paper", which has no learning rate, "xgboost-tree",
-    "xgboost-forest" or "lightgbm". `n_estimators="auto"` chooses the number of rounds by purged
-    cross-validation, and `predict(X, n_rounds=k)` restores any round exactly.
+    `predict(X, n_rounds=k)` restores any round exactly.
+
+    Args:
+        n_estimators: The number of rounds. "auto" chooses it by purged cross-validation.
+        normalization: How a round reweights the trees: "paper", "xgboost-tree", "xgboost-forest"
+            or "lightgbm".
+        learning_rate: 0.1 if unset. "paper" has none.
+        max_depth: The most splits between a tree's root and a leaf.
+        drop_rate: Each tree's chance of being omitted from a round.
+        skip_drop: A round's chance of omitting none.
+        max_drop: The most trees that a round omits.
+        one_drop: Whether to omit one tree where the draw gave none. None does so under "paper".
+        sample_type: "uniform", or "weighted" to omit trees in proportion to their weights.
+        reg_lambda: The penalty on the squares of the leaves, in units of weight.
+        min_samples_leaf: The fewest rows in a leaf.
+        cv: A number of purged folds, a splitter, or a list of splits.
+        horizon: The labels' length in dates. None reads it from the spans in `times`.
+        n_jobs: The threads to use; -1 is all. Results do not depend on it.
+        random_state: The seed for whatever is drawn at random.
     """
 
     _saved_as = "DartRegressor"

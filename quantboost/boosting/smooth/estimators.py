@@ -1,11 +1,13 @@
 """The smooth-tree booster's estimators."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from quantboost.boosting.dropout import Dropout
 from quantboost.boosting.effects import Interpretable
 from quantboost.boosting.rounds import Plateau
+from quantboost.boosting.settings import whole
+from quantboost.boosting.smooth.moments import MAX_DEPTH
 from quantboost.boosting.smooth.trees import SmoothSettings
 from quantboost.boosting.targets import Classifier, Regressor
 
@@ -32,6 +34,8 @@ class _SmoothBoost(Interpretable):
     leaf_penalty: float = SmoothSettings.leaf_penalty
     loglik_divisor: float | str = "auto"
 
+    _own_rules: ClassVar = {"depth": whole(1, MAX_DEPTH)}
+
     def _trees(self) -> SmoothSettings:
         return SmoothSettings(
             depth=int(self.depth),
@@ -46,7 +50,7 @@ class _SmoothBoost(Interpretable):
             first_r2=self.first_r2,
             leaf_penalty=self.leaf_penalty,
             divisor=None if self.loglik_divisor == "auto" else float(self.loglik_divisor),
-            known_noise=self._loss().is_logistic,
+            known_noise=self._loss().known_noise,
         )
 
     def _dropout(self) -> Dropout:
@@ -58,11 +62,18 @@ class _SmoothBoost(Interpretable):
 
 @dataclass(eq=False, repr=False)
 class SmoothBoostRegressor(Regressor, _SmoothBoost):
-    """Boosted smooth symmetric trees (SMARTboost). docs/smooth.md describes the settings.
+    """Boosted smooth symmetric trees (SMARTboost). docs/smooth.md describes all the settings.
 
-    `n_estimators="auto"` chooses the number of trees by purged cross-validation, and may choose
-    none. `gates` is "smooth" for the paper's method, "sharp" for hard splits, or "auto" for both.
-    `horizon` is the labels' length in dates; None reads it from the spans in `times`.
+    Args:
+        n_estimators: The number of trees. "auto" chooses it by purged cross-validation, and may
+            choose none.
+        learning_rate: The weight of each tree.
+        depth: The gates in a tree, from 1 to 6.
+        gates: "smooth" for the paper's method, "sharp" for hard splits, or "auto" for both.
+        cv: A number of purged folds, a splitter, or a list of splits.
+        horizon: The labels' length in dates. None reads it from the spans in `times`.
+        n_jobs: The threads to use; -1 is all. Results do not depend on it.
+        random_state: The seed for whatever is drawn at random.
     """
 
     _saved_as = "SmoothBoostRegressor"
