@@ -1,5 +1,12 @@
-"""The border of the boosters: users' tables in, one row of numbers per feature out."""
+"""The border of the boosters: users' tables in, one row of numbers per feature out.
 
+A forked process inherits polars' thread pool without its threads, and waits for ever on whatever
+uses it. So polars serves here only to hold, slice, cast and count single columns, which it does on
+the calling thread. Expressions, sorting and stepped slices all use the pool, as do most methods of
+a Series. tests/boosting/test_fork.py guards this.
+"""
+
+import heapq
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,34 +15,50 @@ import polars as pl
 from sklearn.utils import check_array
 
 from quantboost.errors import InputError, suggest
+from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team
-from quantboost.reading.frames import entity_text, is_pandas, series_from_pandas
+from quantboost.panel.calendar import index_values
+from quantboost.reading.frames import is_pandas, series_from_pandas, spell_distinct
 
 MAX_CATEGORIES = 255
 MAX_ROWS = 2**31 - 1
 _BLOCK_CELLS = 1 << 17
+_FEWEST_ROWS_PER_BLOCK = 64
+_CELLS_WORTH_THREADS = 8 * _BLOCK_CELLS
 _LARGEST = 1e37  # leaves float32 room for a difference
+_RANGE_SAMPLE = 256  # the rows that a column's level and spread are judged by
+_LARGEST_LEVEL = 100  # in spreads. Beyond it, float32 would round away too much of the variation.
+_LEAST_SPREAD = 1e-10
+_GREATEST_SPREAD = 1e10
+_MOST_NAMES_LISTED = 10
+_ALL = slice(None)
+
+# NumPy holds plain numbers, and polars all else: text, and numbers with a mask of missing values.
+Column = np.ndarray | pl.Series
 
 
 class Table:
-    """A NumPy array, or a pandas or polars frame, seen column by column."""
+    """A NumPy array, or a pandas or polars frame, seen column by column.
+
+    Args:
+        X: The table.
+        allow_text: Whether an array may hold text. A frame always may.
+    """
 
     def __init__(self, X: Any, allow_text: bool = False) -> None:
         self.names: list[str] | None = None
         self.array: np.ndarray | None = None
-        self._series: list[pl.Series] = []
+        self._columns: list[Column] = []
         if isinstance(X, pl.DataFrame):
-            self.names, self._series = X.columns, X.get_columns()
+            self.names = X.columns
+            self._columns = list(X.get_columns())
         elif is_pandas(X) and X.ndim == 2:
             if all(isinstance(name, str) for name in X.columns):
                 self.names = list(X.columns)
-            if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in X.dtypes):
-                self._series = [pl.Series(column.to_numpy()) for _, column in X.items()]
-            else:
-                self._series = [_from_pandas(column) for _, column in X.items()]
+            self._columns = [_from_pandas(column) for _, column in X.items()]
         elif allow_text and np.asarray(X).dtype.kind in "OU":
             columns = check_array(X, dtype=None, ensure_all_finite=False).T
-            self._series = [pl.Series(column.tolist(), strict=False) for column in columns]
+            self._columns = [_from_objects(column) for column in columns]
         else:
             self.array = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         self.n_rows, self.n_columns = X.shape if self.array is None else self.array.shape
@@ -47,44 +70,78 @@ class Table:
             raise InputError("X has two columns of the same name. Rename one.")
 
     def label(self, column: int) -> str:
+        """How a message names the `column` at that position."""
         return f"Column {column}" if self.names is None else f"Column {self.names[column]!r}"
 
     def is_text(self, column: int) -> bool:
+        """Whether the `column` is categorical without being declared so."""
         kinds = (pl.String, pl.Categorical, pl.Enum)
-        return self.array is None and isinstance(self._series[column].dtype, kinds)
+        return self.array is None and isinstance(self._columns[column].dtype, kinds)
 
     def numbers(self, column: int, rows: slice) -> np.ndarray:
-        if self.array is not None:
-            return self.array[rows, column]
-        series = self._series[column][rows]
-        if not series.dtype.is_float():
-            if series.count() and not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+        """Some `rows` of a `column` as floats, with NaN for what is missing."""
+        values = self._take(column, rows)
+        if isinstance(values, np.ndarray):
+            return values if values.dtype.kind == "f" else values.astype(np.float64)
+        if not values.dtype.is_float():
+            if values.count() and not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
                 raise InputError(
-                    f"{self.label(column)} holds {series.dtype}, where numbers are needed. "
+                    f"{self.label(column)} holds {values.dtype}, where numbers are needed. "
                     "Leave it out of X; dates belong in `times`."
                 )
-            series = series.cast(pl.Float64)
-        return series.to_numpy()
+            values = values.cast(pl.Float64)
+        return values.to_numpy()
 
     def levels(self, column: int, rows: slice) -> pl.Series:
-        """A categorical column as text, with 3 and 3.0 spelled alike."""
-        series = (
-            self._series[column][rows]
-            if self.array is None
-            else pl.Series(self.array[rows, column])
-        )
-        return entity_text(series.fill_nan(None) if series.dtype.is_float() else series)
+        """Some `rows` of a categorical `column` as text, with 3 and 3.0 spelled alike."""
+        values = self._take(column, rows)
+        return _as_text(pl.Series(values) if isinstance(values, np.ndarray) else values)
+
+    def _take(self, column: int, rows: slice) -> Column:
+        if self.array is not None:
+            return self.array[rows, column]
+        values = self._columns[column]
+        if isinstance(values, pl.Series) and rows.step not in (None, 1):
+            return values[np.arange(*rows.indices(self.n_rows), dtype=np.uint32)]
+        return values[rows]
 
 
-def _from_pandas(column: Any) -> pl.Series:
+def _from_pandas(column: Any) -> Column:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return column.to_numpy()
+    stop_if_abandoned()
     if column.dtype == "category":
-        levels = Table(series_from_pandas(column.cat.categories.to_series()).to_frame())
-        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-        return levels.levels(0, slice(None)).gather(codes)
+        values = column.array
+        names = _as_text(series_from_pandas(values.categories))
+        # pandas' code for a missing value is -1, which this cast turns into null.
+        return names[pl.Series(values.codes).cast(pl.UInt32, strict=False)]
     try:
         return series_from_pandas(column)
     except (TypeError, ValueError) as error:
         raise InputError(f"Column {column.name!r} mixes types: {error}") from error
+
+
+def _from_objects(column: np.ndarray) -> pl.Series:
+    stop_if_abandoned()
+    return pl.Series(column.tolist(), strict=False)
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if not series.dtype.is_float():
+        return series.cast(pl.String)
+    values = series.to_numpy()
+    # As bits, NaN equals itself, and 0 and -0 stay the two levels that saved models know.
+    bits, positions = index_values(values.view(f"i{values.itemsize}"))
+    distinct = pl.Series(bits.view(values.dtype), nan_to_null=True)
+    return spell_distinct(distinct)[positions.astype(np.uint32)]
+
+
+def _frequent_levels(levels: pl.Series) -> list[str]:
+    """The commonest levels, in alphabetical order. A tie for the last place goes to the later."""
+    tally = levels.alias("level").drop_nulls().value_counts(parallel=False)
+    names, counts = tally.get_columns()
+    ranked = zip(counts.to_list(), names.to_list(), strict=True)
+    return sorted(name for _, name in heapq.nlargest(MAX_CATEGORIES, ranked))
 
 
 @dataclass(frozen=True)
@@ -94,6 +151,12 @@ class FeatureSchema:
     A number is encoded as (x - offset) * scale, which leaves most columns as they are and brings
     the others within float32's reach. A category is encoded as its position in `categories`;
     unseen levels, and those beyond the most frequent 255, are missing.
+
+    Args:
+        names: The columns' names, if they had any.
+        categories: The levels of each categorical column, by its position.
+        offsets: One for each column.
+        scales: Likewise.
     """
 
     names: list[str] | None
@@ -103,16 +166,15 @@ class FeatureSchema:
 
     @classmethod
     def learn(cls, table: Table, categorical: Any) -> "FeatureSchema":
+        """The schema of a `table`. `categorical` declares columns by name or position."""
         declared = {_position(name, table.names, table.n_columns) for name in categorical}
         categories = {}
-        offsets, scales = np.zeros(table.n_columns), np.ones(table.n_columns)
+        offsets = np.zeros(table.n_columns)
+        scales = np.ones(table.n_columns)
         for column in range(table.n_columns):
+            stop_if_abandoned()
             if column in declared or table.is_text(column):
-                counts = (
-                    table.levels(column, slice(None)).alias("level").drop_nulls().value_counts()
-                )
-                frequent = counts.sort("count", "level", descending=True)[:MAX_CATEGORIES]
-                categories[column] = sorted(frequent["level"])
+                categories[column] = _frequent_levels(table.levels(column, _ALL))
             else:
                 offsets[column], scales[column] = _within_float32(table, column)
         return cls(table.names, categories, offsets, scales)
@@ -130,6 +192,7 @@ class FeatureSchema:
         return self.names or [f"x{column}" for column in range(self.n_features)]
 
     def position(self, feature: int | str) -> int:
+        """The checked position of a `feature`, given by name or position."""
         return _position(feature, self.labels, self.n_features)
 
     def read(self, X: Any, estimator_name: str) -> Table:
@@ -145,9 +208,18 @@ class FeatureSchema:
             )
         return table
 
-    def encode(self, table: Table, dtype: Any, team: Team, rows: slice = slice(None)) -> np.ndarray:
-        """A (features, rows) array, so that each feature is contiguous."""
+    def encode(self, table: Table, dtype: Any, team: Team, rows: slice = _ALL) -> np.ndarray:
+        """A (features, rows) array, so that each feature is contiguous.
+
+        Args:
+            table: The data, with the columns of the fit.
+            dtype: The float type of the result.
+            team: The threads to use, if there is enough work.
+            rows: The rows to encode.
+        """
         encoded = np.empty((self.n_features, len(range(table.n_rows)[rows])), dtype)
+        if encoded.size <= _CELLS_WORTH_THREADS:
+            team = Team()
         pending: Any = range(self.n_features)
         if table.array is not None:
             finite = _transpose(table.array[rows], encoded, team)
@@ -159,33 +231,31 @@ class FeatureSchema:
         def fill(column: int) -> None:
             self._encode_column(int(column), table, int(column), rows, encoded[column])
 
-        (team if encoded.size > 8 * _BLOCK_CELLS else Team()).map(fill, pending)
+        team.map(fill, pending)
         return encoded
 
     def encode_values(self, feature: int, values: Any) -> np.ndarray:
         """A few values of one feature."""
         out = np.empty(len(values))
         table = Table(pl.Series(self.labels[feature], list(values), strict=False).to_frame())
-        self._encode_column(feature, table, 0, slice(None), out)
+        self._encode_column(feature, table, 0, _ALL, out)
         return out
 
     def decode(self, column: int, encoded: Any) -> Any:
+        """`encoded` values of a numeric `column`, back in the user's units."""
         return encoded / self.scales[column] + self.offsets[column]
 
     def _encode_column(
         self, feature: int, table: Table, column: int, rows: slice, out: np.ndarray
     ) -> None:
         if feature in self.categories:
-            levels = table.levels(column, rows).cast(
-                pl.Enum(self.categories[feature]), strict=False
-            )
+            known = pl.Enum(self.categories[feature])
+            levels = table.levels(column, rows).cast(known, strict=False)
             out[:] = levels.to_physical().cast(pl.Float32).to_numpy()
             return
-        values, offset, scale = (
-            table.numbers(column, rows),
-            self.offsets[feature],
-            self.scales[feature],
-        )
+        values = table.numbers(column, rows)
+        offset = self.offsets[feature]
+        scale = self.scales[feature]
         if (infinite := np.isinf(values)).any():
             raise InputError(
                 f"{table.label(column)} is infinite (inf) in row "
@@ -199,7 +269,7 @@ class FeatureSchema:
 
 def _transpose(source: np.ndarray, out: np.ndarray, team: Team) -> bool:
     """Copy in blocks that fit the cache, and say whether every value was within range."""
-    size = max(_BLOCK_CELLS // source.shape[1], 64)
+    size = max(_BLOCK_CELLS // source.shape[1], _FEWEST_ROWS_PER_BLOCK)
 
     def copy(first: int) -> bool:
         block = out[:, first : first + size]
@@ -207,23 +277,25 @@ def _transpose(source: np.ndarray, out: np.ndarray, team: Team) -> bool:
             block[:] = source[first : first + size].T
         return not (np.abs(block) > _LARGEST).any()
 
-    return all(
-        (team if out.size > 8 * _BLOCK_CELLS else Team()).map(copy, range(0, len(source), size))
-    )
+    return all(team.map(copy, range(0, len(source), size)))
 
 
 def _within_float32(table: Table, column: int) -> tuple[float, float]:
     """An offset for a column whose level dwarfs its spread, and a scale for an extreme spread."""
-    sample = np.sort(table.numbers(column, slice(None, None, table.n_rows // 256 | 1)))
-    if np.isnan(sample[len(sample) // 8]):
-        sample = np.sort(table.numbers(column, slice(None)))
+    # An odd stride is less likely to fall in step with the entities of a panel.
+    stride = table.n_rows // _RANGE_SAMPLE | 1
+    sample = np.sort(table.numbers(column, slice(None, None, stride)))
+    if np.isnan(sample[len(sample) // 8]):  # too few of these rows have a value
+        sample = np.sort(table.numbers(column, _ALL))
     sample = sample[np.isfinite(sample)]
     if not len(sample):
         return 0.0, 1.0
     low, middle, high = (float(sample[len(sample) * k // 4]) for k in (1, 2, 3))
     spread = high - low or float(sample[-1]) - float(sample[0])
-    offset = middle if abs(middle) > 100 * spread else 0.0
-    return offset, 2.0 ** -np.frexp(spread)[1] if not 1e-10 < spread < 1e10 else 1.0
+    offset = middle if abs(middle) > _LARGEST_LEVEL * spread else 0.0
+    if _LEAST_SPREAD < spread < _GREATEST_SPREAD:
+        return offset, 1.0
+    return offset, 2.0 ** -np.frexp(spread)[1]  # a power of two scales without rounding
 
 
 def _position(feature: Any, names: list[str] | None, n_features: int) -> int:
@@ -245,7 +317,8 @@ def _name_mismatch(fitted: list[str], given: list[str]) -> str:
     }
     for what, names in differences.items():
         if names:
-            message += f"Feature names {what}:\n" + "".join(f"- {name}\n" for name in names[:10])
+            message += f"Feature names {what}:\n"
+            message += "".join(f"- {name}\n" for name in names[:_MOST_NAMES_LISTED])
     if not any(differences.values()):
         message += f"Feature names must be in the same order as they were in fit.\n{fitted}"
     return message

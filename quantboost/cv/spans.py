@@ -1,4 +1,7 @@
-"""Label spans on the panel's calendar, and the one purge rule."""
+"""Label spans on the panel's calendar, and the one purge rule.
+
+Nothing here may use polars' thread pool, which a forked process lacks.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -25,7 +28,14 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Spans:
-    """Each row's span (start, end], as positions in `calendar`, the sorted distinct times."""
+    """Each row's span (start, end], as positions in `calendar`, the sorted distinct times.
+
+    Args:
+        calendar: Numbers, or datetime64 in UTC.
+        start: Each row's time.
+        end: The time at which its label is complete. It may lie beyond the calendar.
+        entity: Each row's entity, numbered from 0 in sorted order, if they were given.
+    """
 
     calendar: np.ndarray
     start: np.ndarray
@@ -36,7 +46,10 @@ class Spans:
     def of(cls, groups: Any, n_rows: int | None = None, horizon: int = 1) -> "Spans":
         """Read one column (time), or two (time, end), and perhaps one named "entity".
 
-        No span is shorter than `horizon` dates.
+        Args:
+            groups: An array, a tuple of columns, a frame, a pandas index, or spans already read.
+            n_rows: The number of rows that it must have, if that is known.
+            horizon: No span is made shorter than this many dates.
         """
         spans = groups if isinstance(groups, Spans) else _read(groups)
         if n_rows is not None and len(spans.start) != n_rows:
@@ -60,8 +73,8 @@ class Spans:
     def distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The starts and ends of the distinct spans, and which of them each row has."""
         length = self.end - self.start
-        shortest, longest = int(length.min()), int(length.max())
-        if shortest == longest:
+        longest = int(length.max())
+        if length.min() == longest:
             starts, of_row = index_values(self.start)
             return starts, starts + longest, of_row
         keys, of_row = index_values(self.start.astype(np.int64) * (longest + 1) + length)
@@ -112,7 +125,7 @@ def _read(groups: Any) -> Spans:
         distinct_ends, which = index_values(ends)
         end = np.maximum(end, np.searchsorted(calendar, distinct_ends).astype(np.int32)[which])
     if entity is not None:
-        entity = pl.Series(np.asarray(entity)).rank("dense").to_numpy().astype(np.int32) - 1
+        _, entity = index_values(np.asarray(entity))
     return Spans(calendar, start, end, entity)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from quantboost.cv.base import DateMasks, PurgedSplitter, dates_with_rows, requi
 from quantboost.cv.spans import Spans
 from quantboost.errors import InputError
 from quantboost.panel.calendar import as_series, period_starts, position_before
-
-if TYPE_CHECKING:
-    pass
 
 MAX_COMBINATIONS = 10_000
 
@@ -31,7 +28,8 @@ def _equal_blocks(spans: Spans, count: int, balance: str = "dates") -> list[np.n
     cuts = np.cumsum([len(block) for block in np.array_split(dates, count)])[:-1]
     if balance == "rows":  # the same shares, so a balanced panel gets the same blocks
         rows = np.cumsum(np.bincount(spans.start)[dates])
-        cuts, earlier = np.searchsorted(rows * len(dates), cuts * rows[-1]), np.arange(count - 1)
+        cuts = np.searchsorted(rows * len(dates), cuts * rows[-1])
+        earlier = np.arange(count - 1)
         # Every block keeps a date, even where one date holds most of the rows.
         cuts = np.clip(np.maximum.accumulate(cuts + 1 - earlier), 1, len(dates) - count + 1)
         cuts += earlier
@@ -63,7 +61,8 @@ class PurgedKFold(PurgedSplitter):
         require_count("n_splits", n_splits, 2)
         if balance not in ("dates", "rows"):
             raise InputError(f"balance must be 'dates' or 'rows', not {balance!r}.")
-        self.n_splits, self.balance = n_splits, balance
+        self.n_splits = n_splits
+        self.balance = balance
 
     def _fixed_count(self) -> int:
         return self.n_splits
@@ -97,7 +96,9 @@ class HVBlock(PurgedSplitter):
         require_count("h", h, 0)
         require_count("v", v, 0)
         require_count("step", step, 1)
-        self.h, self.v, self.step = h, v, step
+        self.h = h
+        self.v = v
+        self.step = step
 
     def _spans(self, X: Any, groups: Any) -> Spans:
         return Spans.of(super()._spans(X, groups), horizon=self.h + 1)
@@ -158,7 +159,8 @@ class CombinatorialPurgedKFold(PurgedSplitter):
         super().__init__(horizon, embargo, entity_splits)
         require_count("n_test_splits", n_test_splits, 1)
         require_count("n_splits", n_splits, n_test_splits + 1)
-        self.n_splits, self.n_test_splits = n_splits, n_test_splits
+        self.n_splits = n_splits
+        self.n_test_splits = n_test_splits
         if self._fixed_count() > MAX_COMBINATIONS:
             raise InputError(
                 f"{n_test_splits} of {n_splits} blocks make {self._fixed_count():,} splits; "
@@ -229,8 +231,10 @@ class WalkForward(PurgedSplitter):
         for name, size in (("test_size", test_size), ("train_size", train_size)):
             if size is not None and not isinstance(size, str):
                 require_count(name, size, 1)
-        self.n_splits, self.first_test = n_splits, first_test
-        self.test_size, self.train_size = test_size, train_size
+        self.n_splits = n_splits
+        self.first_test = first_test
+        self.test_size = test_size
+        self.train_size = train_size
 
     def _fixed_count(self) -> int | None:
         return self.n_splits if self.first_test is None else None
