@@ -10,6 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 from quantboost.cv.spans import Role, Spans
 from quantboost.errors import InputError
 from quantboost.kernels.stopping import stop_if_abandoned
+from quantboost.panel.calendar import index_values
 from quantboost.plots.folds import plot_folds
 
 if TYPE_CHECKING:
@@ -152,4 +153,6 @@ class PurgedSplitter(BaseCrossValidator):
 
 def dates_with_rows(spans: Spans) -> np.ndarray:
     """The calendar positions that have rows."""
-    return np.unique(spans.distinct[0])
+    # np.unique takes a second for a million dates, and cannot be interrupted.
+    dates, _ = index_values(spans.distinct[0])
+    return dates

@@ -93,7 +93,7 @@ class Spans:
             roles[meets & (roles == Role.TRAIN)] = Role.PURGED
         if embargo:
             kept = roles == Role.TRAIN
-            kept_dates = np.unique(start[kept])
+            kept_dates, _ = index_values(start[kept])
             for _, stop in blocks:
                 following = kept_dates[kept_dates >= stop][:embargo]
                 roles[kept & np.isin(start, following)] = Role.EMBARGOED
