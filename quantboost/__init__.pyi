@@ -26,7 +26,11 @@ from .panel.simulations import simulate as simulate
 from .reading.filings import read_company_facts as read_company_facts
 from .reading.tables import read_table as read_table
 from .reading.vintages import read_vintages as read_vintages
+from .report.comparison import Comparison as Comparison
+from .report.comparison import compare as compare
 from .report.results import Results as Results
+from .runs.catalogue import list_runs as list_runs
+from .runs.catalogue import prune_runs as prune_runs
 from .store.features import FeatureStore as FeatureStore
 from .store.labels import LabelStore as LabelStore
 from .study.latest import predict_latest as predict_latest

@@ -1,7 +1,8 @@
 """The errors that quantboost raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 20
 
@@ -16,6 +17,15 @@ class StorageError(InputError, OSError):
 
 class AuditError(RuntimeError):
     """A study looks ahead, so it was stopped."""
+
+
+@contextmanager
+def at_place(place: str) -> Iterator[None]:
+    """Put a `place`, such as "models.ridge", before any `InputError` raised within the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from error
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -128,12 +128,6 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
-def write_json(path: Path, value: Any) -> None:
-    import json
-
-    write_file(path, json.dumps(as_json(value), indent=1).encode())
-
-
 def file_name(name: str) -> str:
     """A user's `name` as one safe part of a path."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)

@@ -1,5 +1,26 @@
-"""Phrases for messages and reports."""
+"""Phrases and numbers for messages and reports."""
+
+NOTHING = "–"
+_SMALLEST_P_SHOWN = 0.001
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(count: int, noun: str) -> str:
+    """A `count` with its `noun`, such as "1 date" or "1,200 dates"."""
+    plural = "" if count == 1 else "s"
+    return f"{count:,} {noun}{plural}"
+
+
+def number(value: float | None, style: str = ".2f") -> str:
+    """A `value` in a format `style`. None is a dash, and what rounds to zero has no sign."""
+    if value is None:
+        return NOTHING
+    text = format(value, style)
+    is_zero = not text.strip("+-0.%")
+    return text.lstrip("+-") if is_zero else text
+
+
+def p_value(value: float | None) -> str:
+    """A p-`value` to three places."""
+    if value is not None and value < _SMALLEST_P_SHOWN:
+        return f"< {_SMALLEST_P_SHOWN}"
+    return number(value, ".3f")

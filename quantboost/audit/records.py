@@ -1,6 +1,5 @@
 """Auditing what a study really used, from the records that its fits and trades left."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,35 +11,66 @@ from quantboost.audit.splits import count_overlaps
 from quantboost.wording import counted
 
 
-def fingerprint(X: np.ndarray, y: np.ndarray, rows: np.ndarray | None = None) -> str:
-    """Of all the rows' labels, and the features of some spread among them."""
-    rows = np.arange(len(y)) if rows is None else rows
-    some = rows[:: len(rows) // 2000 + 1]
-    return hashlib.sha256(y[rows].tobytes() + X[some].tobytes()).hexdigest()[:16]
+class FitRecord(NamedTuple):
+    """What a model was handed. Dates are positions in the calendar."""
+
+    rows: int
+    fingerprint: str
+    first_date: int
+    last_date: int
+    last_known: int  # when its latest label became known
+    splits: int
+    overlaps: int  # training labels that overlap a validation block
+    has_prefitted_step: bool
+
+
+class Refitted(NamedTuple):
+    """One model at one refit."""
+
+    model: str
+    refit: int  # its position in the calendar
+    time: Any
+    record: FitRecord
+
+
+class Trades(NamedTuple):
+    """One model's trading, by date."""
+
+    decided: np.ndarray  # whether a decision was made
+    turnover: np.ndarray
+    earned: np.ndarray  # whether it gained or lost anything
 
 
 def record_fit(
-    X: np.ndarray,
-    y: np.ndarray,
+    fingerprint: str,
     start: np.ndarray,
     known: np.ndarray,
     splits: Sequence[Any],
-    is_frozen: bool,
-) -> dict[str, Any]:
-    """What a model was handed. `start` and `known` are the labels' calendar positions."""
-    return {
-        "rows": len(y),
-        "fingerprint": fingerprint(X, y),
-        "first_date": int(start.min()),
-        "last_date": int(start.max()),
-        "last_known": int(known.max()),
-        "splits": len(splits),
-        "overlaps": sum(count_overlaps(start, known, train, valid)[0] for train, valid in splits),
-        "is_frozen": is_frozen,
-    }
+    has_prefitted_step: bool,
+) -> FitRecord:
+    """Note what a fit used.
+
+    Args:
+        fingerprint: A hash of its rows.
+        start: Each row's position in the calendar.
+        known: The position at which each row's label became known.
+        splits: The training and validation rows of each fold that tuned it.
+        has_prefitted_step: Whether part of the model was fitted before the study began.
+    """
+    return FitRecord(
+        rows=len(start),
+        fingerprint=fingerprint,
+        first_date=int(start.min()),
+        last_date=int(start.max()),
+        last_known=int(known.max()),
+        splits=len(splits),
+        overlaps=sum(count_overlaps(start, known, train, valid)[0] for train, valid in splits),
+        has_prefitted_step=has_prefitted_step,
+    )
 
 
 def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> AuditResult:
+    """Check the `timing` that each stored feature noted, out of `n_features` in all."""
     values = sum(record["values"] for record in timing.values())
     stored = f"{values:,} stored values were compared with their decision times. " if timing else ""
     others = counted(n_features - len(timing), "feature")
@@ -57,13 +87,12 @@ def audit_values(timing: Mapping[str, Mapping[str, Any]], n_features: int) -> Au
     return result
 
 
-def audit_fits(
-    fits: Sequence[Mapping[str, Any]], allowed: Callable[[int, int], str]
-) -> list[AuditResult]:
-    """`allowed(first, refit)` fingerprints the rows from `first` on, as known at the refit."""
+def audit_fits(fits: Sequence[Refitted], allowed: Callable[[int, int], str]) -> list[AuditResult]:
+    """Check the `fits`. `allowed(first, refit)` fingerprints the rows that one may have used."""
+    n_splits = sum(fit.record.splits for fit in fits)
     labels = AuditResult(
         "training labels",
-        f"{len(fits)} fits and their {sum(fit['splits'] for fit in fits)} validation splits were "
+        f"{len(fits)} fits and their {n_splits} validation splits were "
         "checked for labels not yet known, or overlapping.",
     )
     steps = AuditResult(
@@ -72,31 +101,27 @@ def audit_fits(
         "with those known at its refit.",
     )
     expected: dict[tuple[int, int], str] = {}
-    for fit in fits:
-        which, window = (
-            f"{fit['model']!r} at its refit of {fit['refit_time']}",
-            (fit["first_date"], fit["refit"]),
-        )
-        if fit["last_known"] > fit["refit"]:
-            late = counted(fit["last_known"] - fit["refit"], "date")
+    for model, refit, time, record in fits:
+        which = f"{model!r} at its refit of {time}"
+        if record.last_known > refit:
+            late = counted(record.last_known - refit, "date")
             labels.fail(f"{which} trained on labels known {late} later.")
-        if fit["overlaps"]:
+        if record.overlaps:
             labels.fail(
-                f"{which} had {fit['overlaps']:,} training labels that overlap a validation block."
+                f"{which} had {record.overlaps:,} training labels that overlap a validation block."
             )
+        window = record.first_date, refit
         if window not in expected:
             expected[window] = allowed(*window)
-        if fit["fingerprint"] != expected[window]:
+        if record.fingerprint != expected[window]:
             steps.fail(f"{which} was fitted on other rows than those known then.")
-    for model in dict.fromkeys(fit["model"] for fit in fits if fit["is_frozen"]):
+    for model in dict.fromkeys(fit.model for fit in fits if fit.record.has_prefitted_step):
         steps.fail(f"{model!r} holds a step that was fitted before the study split its data.")
     return [labels, steps]
 
 
-def audit_trades(
-    trades: Mapping[str, tuple[np.ndarray, np.ndarray, np.ndarray]], lag: int
-) -> AuditResult:
-    """By model and date: whether a decision was made, the turnover, and whether it earned."""
+def audit_trades(trades: Mapping[str, Trades], lag: int) -> AuditResult:
+    """Check that each model's `trades` came `lag` dates after a decision."""
     decision = f"a decision {counted(lag, 'date')} before"
     result = AuditResult(
         "trades after signals",

@@ -1,12 +1,20 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
+import errno
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from quantboost.cli.process import in_a_prepared_process
 from quantboost.errors import AuditError, InputError
+from quantboost.files import write_failure
+
+FAILED_AUDIT = 1
+BAD_INPUT = 2
+OUR_FAULT = 3
 
 app = typer.Typer(
     help="Does this signal really predict, and does it earn after costs?",
@@ -22,6 +30,9 @@ def _option(help: str) -> typer.models.OptionInfo:
 
 
 StudyFile = Annotated[Path, typer.Argument(help="A study file.")]
+ResultsFolder = Annotated[Path, typer.Argument(help="A results folder, or its study file.")]
+Name = Annotated[str | None, _option("A name for this run.")]
+Run = Annotated[str | None, _option("A run's name or number. Default: the newest.")]
 Out = Annotated[Path | None, _option("The results folder. Default: results/NAME beside the study.")]
 DataFolder = Annotated[Path | None, _option("A folder to look in first for the study's files.")]
 Scheduler = Annotated[str | None, _option("A Dask scheduler's address.")]
@@ -40,6 +51,7 @@ Table = Annotated[int | None, _option("Which of the file's tables, counted from 
 
 
 @app.command()
+@in_a_prepared_process
 def init(
     folder: Path,
     strength: Annotated[
@@ -57,6 +69,7 @@ def init(
 
 
 @app.command()
+@in_a_prepared_process
 def inspect(
     context: typer.Context,
     file: Path,
@@ -79,6 +92,7 @@ def inspect(
 
 
 @app.command()
+@in_a_prepared_process
 def ingest(
     context: typer.Context,
     file: Path,
@@ -115,9 +129,11 @@ def ingest(
 
 
 @app.command()
+@in_a_prepared_process
 def run(
     study: StudyFile,
     out: Out = None,
+    name: Name = None,
     data: DataFolder = None,
     scheduler: Scheduler = None,
     jobs: Jobs = -1,
@@ -126,17 +142,18 @@ def run(
     """Run a study: forecasts, trading after costs, the quick audits and the report."""
     from quantboost.cli.studies import run_with_progress, show_results
 
-    show_results(
-        run_with_progress(
-            study, out=out, data=data, scheduler=scheduler, n_jobs=jobs, unseal=unseal
-        )
+    results = run_with_progress(
+        study, jobs, out=out, name=name, data=data, scheduler=scheduler, unseal=unseal
     )
+    show_results(results)
 
 
 @app.command()
+@in_a_prepared_process
 def audit(
     study: StudyFile,
     out: Out = None,
+    name: Name = None,
     data: DataFolder = None,
     scheduler: Scheduler = None,
     jobs: Jobs = -1,
@@ -145,37 +162,38 @@ def audit(
     """Run a study with every look-ahead audit. Exits with 1 if one fails."""
     from quantboost.cli.studies import run_with_progress, show_audit
 
-    show_audit(
-        run_with_progress(
-            study,
-            out=out,
-            data=data,
-            scheduler=scheduler,
-            n_jobs=jobs,
-            unseal=unseal,
-            thorough=True,
-        )
+    results = run_with_progress(
+        study,
+        jobs,
+        out=out,
+        name=name,
+        data=data,
+        scheduler=scheduler,
+        unseal=unseal,
+        thorough=True,
     )
+    show_audit(results)
 
 
 @app.command()
-def report(
-    folder: Annotated[Path, typer.Argument(help="A results folder, or its study file.")],
-    out: Out = None,
-) -> None:
+@in_a_prepared_process
+def report(folder: ResultsFolder, out: Out = None, run: Run = None) -> None:
     """Draw the report again from saved results, without refitting."""
+    from quantboost.cli.runs import folder_of
     from quantboost.cli.studies import show_results
-    from quantboost.report.results import Results, results_folder
+    from quantboost.report.results import Results
 
-    results = Results(results_folder(folder, out) if folder.is_file() else folder)
+    results = Results(folder_of(folder, out), run)
     results.write_report()
     show_results(results)
 
 
 @app.command()
+@in_a_prepared_process
 def predict(
     study: StudyFile,
     out: Out = None,
+    run: Run = None,
     data: DataFolder = None,
     csv: Annotated[Path | None, _option("Also write the table to this file.")] = None,
 ) -> None:
@@ -183,14 +201,77 @@ def predict(
     from quantboost.cli.studies import show_latest
     from quantboost.study.latest import predict_latest
 
-    show_latest(predict_latest(study, out, data=data), csv)
+    show_latest(predict_latest(study, out, run=run, data=data), csv)
+
+
+@app.command()
+@in_a_prepared_process
+def runs(folder: ResultsFolder, out: Out = None) -> None:
+    """List the runs in a results folder."""
+    from quantboost.cli.runs import folder_of, show_runs
+
+    show_runs(folder_of(folder, out))
+
+
+@app.command()
+@in_a_prepared_process
+def compare(
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            help="A results folder or its study file, then the names or numbers of its runs. "
+            "Without any: its two newest. More folders may follow, each with its own runs."
+        ),
+    ],
+    out: Out = None,
+    html: Annotated[
+        Path | None, _option("Where to write the page. Default: comparison.html in the folder.")
+    ] = None,
+) -> None:
+    """Put runs side by side, and test each later one against the first."""
+    from quantboost.cli.runs import show_comparison
+
+    show_comparison(runs, out, html)
+
+
+@app.command()
+@in_a_prepared_process
+def prune(
+    folder: ResultsFolder,
+    runs: Annotated[
+        list[str] | None, typer.Argument(help="The names or numbers of the runs to delete.")
+    ] = None,
+    keep: Annotated[
+        int | None, _option("Instead, delete all but this many newest runs, and those with names.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Delete old runs. Their trials still count when luck is judged."""
+    from quantboost.cli.runs import folder_of, prune_and_say
+
+    prune_and_say(folder_of(folder, out), runs or [], keep)
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     try:
         app()
-    except (InputError, AuditError, OSError) as error:
-        from quantboost.cli.terminal import printable
+    except AuditError as error:
+        _fail(error, FAILED_AUDIT)
+    except InputError as error:
+        _fail(error, BAD_INPUT)
+    except OSError as error:
+        is_full = error.errno == errno.ENOSPC
+        _fail(write_failure(error.filename or "A file", error) if is_full else error, BAD_INPUT)
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:  # Python's own status for this would read as a failed audit
+        traceback.print_exc()
+        _fail("This is a fault in quantboost. Please report it, with the lines above.", OUR_FAULT)
 
-        print(f"Error: {printable(error)}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, AuditError) else 2)
+
+def _fail(message: object, status: int) -> None:
+    from quantboost.cli.terminal import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

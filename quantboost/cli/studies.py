@@ -9,31 +9,29 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from quantboost.cli.terminal import printable, say, show_table
-from quantboost.files import replacing
-from quantboost.report.results import Results
-from quantboost.report.tables import (
-    did_the_audit_pass,
-    does_it_earn,
-    does_it_predict,
-    forecast_table,
-    trading_table,
-)
+from quantboost.errors import InputError
+from quantboost.files import write_file
+from quantboost.report.tables import forecast_table, trading_table
+from quantboost.runs.saved import SavedRun
+from quantboost.runs.top_level import report_path
 
 _COMPILING = "Compiling kernels for this machine. That takes up to a minute, once: they are cached."
+_LINES_TO_A_STAGE = 5  # where there is no terminal to draw a bar in
+_GAPS_SHOWN = 3
+_DIGITS_SHOWN = 4
+_LATEST_HEADER = b"entity,time,model,prediction"
 
 
-def run_with_progress(study: Path, **options: Any) -> Results:
-    from numba.core import event
-
+def run_with_progress(study: Path, jobs: int, **options: Any) -> SavedRun:
+    """Run a `study` on so many `jobs`, with `run_study`'s other `options`, and show its stages."""
+    from quantboost.kernels.events import when_compiling
     from quantboost.study.runner import run_study
 
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar, shown = (
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal),
-        set(),
-    )
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("", total=None)
+    shown = set()
 
     def once(line: str) -> None:
         if line not in shown:
@@ -43,63 +41,75 @@ def run_with_progress(study: Path, **options: Any) -> Results:
     def progress(stage: str, done: int, total: int) -> None:
         text = printable(f"{stage}: {done} of {total}" if total else stage)
         bar.update(task, description=text, completed=done, total=total or 1)
-        if not console.is_terminal and (done == total or done % max(total // 5, 1) == 0):
+        every = max(total // _LINES_TO_A_STAGE, 1)
+        if not console.is_terminal and (done == total or done % every == 0):
             once(text)
 
-    class Announcer(event.Listener):
-        def on_start(self, _: object) -> None:
-            once(_COMPILING)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with bar, event.install_listener("numba:compile", Announcer()):
-        return run_study(study, progress=progress, **options)
+    with bar, when_compiling(lambda: once(_COMPILING)):
+        console.show_cursor()  # Ctrl-C leaves no time to bring it back
+        return run_study(study, n_jobs=jobs, progress=progress, **options)
 
 
-def show_results(results: Results) -> None:
+def show_results(run: SavedRun) -> None:
+    """Print the tables and the answers of a `run`."""
+    record = run.record
     say()
-    table = forecast_table(results)
+    table = forecast_table(record)
     show_table("Predictive loss, out of sample", table.columns, table.rows())
-    if results.trading:
-        table = trading_table(results)
+    if record.trading:
+        table = trading_table(record)
         show_table("Trading, before and after costs", table.columns, table.rows())
-    for model in results.forecast:
+    for model, verdicts in record.verdicts.models.items():
         say(
-            f"{model}. Predicts: {does_it_predict(results, model).text}. Earns after costs: "
-            f"{does_it_earn(results, model).text}."
+            f"{model}. Predicts: {verdicts.predicts.answer}. Earns after costs: "
+            f"{verdicts.earns.answer}."
         )
-    for check in results.summary["data"]["checks"]:
-        if check["check"] != "survivors only":  # the audit says that
-            say(f"Data check: {check['check']} ({check['count']:,}). {check['message']}")
-    for note in results.summary["data"]["notes"]:
+    for finding in record.data.checks:
+        if finding.check != "survivors only":  # the audit says that
+            say(f"Data check: {finding.check} ({finding.count:,}). {finding.message}")
+    for note in record.data.notes:
         say(note)
-    audit, run = did_the_audit_pass(results), results.summary["run"]
-    say(f"Audit passed: {audit.text}. {audit.detail}")
-    for check in results.audit["checks"]:
-        for gap in check["unchecked"][:3]:
+    say(f"Audit passed: {record.verdicts.audit.answer}. {record.verdicts.audit.reason}")
+    for check in record.audit.checks:
+        for gap in check.unchecked[:_GAPS_SHOWN]:
             say(f"  {gap}")
-    say(
-        f"Fits: {run['fitted']} new, {run['reused']} reused. Report: "
-        f"{results.folder / 'report.html'}"
-    )
+    say(f"Fits: {record.run.fitted} new, {record.run.reused} reused. {_where(run)}")
 
 
-def show_audit(results: Results) -> None:
-    for check in results.audit["checks"]:
-        say(f"{check['verdict']:<13}{check['check']}. {check['covered']}")
-        for line in [*(f"Not checked: {gap}" for gap in check["unchecked"]), *check["notes"]]:
+def _where(run: SavedRun) -> str:
+    name = f" ({run.name})" if run.name else ""
+    return f"Saved as run {run.number}{name}. Report: {report_path(run)}"
+
+
+def show_audit(run: SavedRun) -> None:
+    """Print each audit of a `run`."""
+    audit = run.record.audit
+    for check in audit.checks:
+        say(f"{check.verdict:<13}{check.check}. {check.covered}")
+        for line in [*(f"Not checked: {gap}" for gap in check.unchecked), *check.notes]:
             say(f"{'':<13}{line}")
-    say(f"Verdict: {results.audit['verdict']}. Report: {results.folder / 'report.html'}")
+    say(f"Verdict: {audit.verdict}. {_where(run)}")
 
 
 def show_latest(table: pl.DataFrame, csv: Path | None) -> None:
+    """Print the `table` of newest forecasts, and save it if there is a `csv` path."""
+    rounded = pl.selectors.float().round_sig_figs(_DIGITS_SHOWN)
     for (model,), rows in table.group_by("model", maintain_order=True):
-        shown = rows.drop("time", "model").with_columns(pl.selectors.float().round_sig_figs(4))
+        shown = rows.drop("time", "model").with_columns(rounded)
         show_table(f"{model}, {rows['time'][0]}", shown.columns, shown.rows())
     if csv is not None:
-        with replacing(csv) as path:
-            # A spreadsheet would run a name that starts like a formula.
-            table.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(
-                path
+        _save_latest(table, csv)
+
+
+def _save_latest(table: pl.DataFrame, csv: Path) -> None:
+    if csv.is_file():
+        with csv.open("rb") as file:
+            start = file.read(len(_LATEST_HEADER))
+        if start not in (b"", _LATEST_HEADER):
+            raise InputError(
+                f"{csv} is not a table that `predict` wrote, so it was left alone. Choose another "
+                "file."
             )
+    # A spreadsheet would run a name that starts like a formula.
+    as_text = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")
+    write_file(csv, table.with_columns(as_text).write_csv().encode())

@@ -44,6 +44,11 @@ class Label(Spec):
             )
         return self
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it is 1 or 0, so that forecasts of it are probabilities."""
+        return self.transform == "sign"
+
     def reach(self, lag: int) -> int:
         """Dates from a decision to its label's end."""
         return max(lag, self.start or 0) + self.horizon

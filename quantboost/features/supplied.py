@@ -1,14 +1,13 @@
 """Features that the user supplies: a ready column, a stored table or a function."""
 
-import importlib.util
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
 from pydantic.json_schema import WithJsonSchema
 
+from quantboost import user_code
 from quantboost.errors import InputError
 from quantboost.features.base import Context, Feature, Window, enough
 from quantboost.panel.clock import kind_of, later
@@ -117,6 +116,10 @@ class Stored(Feature):
 
     def values(self, context: Context) -> pl.Series:
         store = FeatureStore(context.folder / self.store, context.zone)
+        with store.naming_damage(self.table):
+            return self._read(store, context)
+
+    def _read(self, store: FeatureStore, context: Context) -> pl.Series:
         version = store.version(self.table) if self.version is None else self.version
         n_periods = self.periods + (self.how == "growth")
         match = store.match(
@@ -143,19 +146,13 @@ class Function(Feature):
     library: Literal["polars", "pandas"] = "polars"
 
     def values(self, context: Context) -> pl.Series:
-        source, what = context.panel.source, "The function's result"
-        function = (
-            _import(self.function, context.folder)
-            if isinstance(self.function, str)
-            else self.function
-        )
-        try:
-            result = function(source.to_pandas() if self.library == "pandas" else source.clone())
-        except Exception as error:
-            raise InputError(
-                f"Its function raised {error!r}. It was given a {self.library} frame (`library` "
-                f"is polars or pandas) of the columns {source.columns[:20]}."
-            ) from error
+        what = "The function's result"
+        if isinstance(self.function, str):
+            function = user_code.load(self.function, context.folder)
+            with user_code.importing_beside(user_code.file_of(self.function, context.folder)):
+                result = self._call(function, context.panel.source)
+        else:
+            result = self._call(self.function, context.panel.source)
         result = to_polars(result, what)
         keys = [key for key in (*KEYS, "known_at") if key in result or key == "time"]
         others = [name for name in result.columns if name not in keys]
@@ -172,17 +169,11 @@ class Function(Feature):
             return context.as_known(rows.with_columns(drop_midnight(rows["known_at"])), column)
         return frame.select(KEYS).join(rows, keys, "left", maintain_order="left")["value"]
 
-
-def _import(reference: str, folder: Path) -> Callable[[Any], Any]:
-    file, _, name = reference.rpartition(":")
-    path = folder / file
-    specification = importlib.util.spec_from_file_location(path.stem, path)
-    if specification is None or not path.is_file():
-        raise InputError(f"{path} is not a Python file. Write the function as 'file.py:name'.")
-    module = importlib.util.module_from_spec(specification)
-    try:
-        # From source: cached bytecode can outlive an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-        return getattr(module, name)
-    except Exception as error:
-        raise InputError(f"Loading {reference} raised {error!r}.") from error
+    def _call(self, function: Callable[[Any], Any], source: pl.DataFrame) -> Any:
+        try:
+            return function(source.to_pandas() if self.library == "pandas" else source.clone())
+        except Exception as error:
+            raise InputError(
+                f"Its function raised {error!r}. It was given a {self.library} frame (`library` "
+                f"is polars or pandas) of the columns {source.columns[:20]}."
+            ) from error

@@ -24,7 +24,7 @@ from quantboost.stats.means import MeanTest, holm, mean_test
 LEVEL = 0.05
 # The share of that level spent on the ranking test; the rest goes to the test of the loss.
 _RANKING_SHARE = 0.9
-_FEWEST_STRETCHES = 10  # of one horizon each, below which no test is to be trusted
+FEWEST_STRETCHES = 10  # of one horizon each, below which no test is to be trusted
 _DECAY_STEPS = 5
 
 
@@ -122,13 +122,13 @@ def _evaluate(rows: pl.DataFrame, horizon: int, loss: str) -> dict[str, Any]:
     by_loss = (
         _loss_saved(rows, "baseline", horizon, loss).p_value if "baseline" in rows else math.nan
     )
-    by_rank = ranking.p_value if ranking.n_dates >= _FEWEST_STRETCHES * horizon else math.nan
+    by_rank = ranking.p_value if ranking.n_dates >= FEWEST_STRETCHES * horizon else math.nan
     combined = (
         by_loss
         if math.isnan(by_rank)
         else np.fmin(by_rank / _RANKING_SHARE, by_loss / (1 - _RANKING_SHARE))
     )
-    result["too_short"] = result["dates"] < _FEWEST_STRETCHES * horizon
+    result["too_short"] = result["dates"] < FEWEST_STRETCHES * horizon
     result |= {
         "p_loss": by_loss,
         "lowers_loss": by_loss < LEVEL,

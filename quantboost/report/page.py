@@ -1,31 +1,34 @@
-"""The report as one self-contained HTML page."""
+"""Self-contained HTML pages."""
 
 import base64
 import io
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from quantboost.files import BLANK_SEAL, sealed
 from quantboost.report.figures import all_figures
-from quantboost.report.results import Results
-from quantboost.report.tables import all_tables, did_the_audit_pass, does_it_earn, does_it_predict
+from quantboost.report.tables import all_tables
+from quantboost.runs.saved import SavedRun
 from quantboost.wording import counted
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def _embedded(figure: Any) -> str:
+_NO_METADATA = dict.fromkeys(("Date", "Creator", "Type", "Format"))
+
+
+def _embedded(figure: "Figure") -> str:
     picture = io.BytesIO()
-    figure.savefig(
-        picture,
-        format="svg",
-        metadata={"Date": None, "Creator": None, "Type": None, "Format": None},
-    )
+    figure.savefig(picture, format="svg", metadata=_NO_METADATA)
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
 
 
-def render(results: Results) -> str:
+def draw_page(template: str, **values: Any) -> bytes:
+    """A `template` filled in with `values`, and sealed, so that we can tell it from a user's."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("quantboost.report", "."),
+        loader=jinja2.PackageLoader("quantboost.report", "templates"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -35,14 +38,11 @@ def render(results: Results) -> str:
         "counted": counted,
         "compact": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    answers = {
-        model: (
-            does_it_predict(results, model),
-            does_it_earn(results, model),
-            did_the_audit_pass(results),
-        )
-        for model in results.forecast
-    }
-    return environment.get_template("report.html.j2").render(
-        **results.summary, answers=answers, tables=all_tables(results), figures=all_figures(results)
-    )
+    page = environment.get_template(template).render(**values, seal=BLANK_SEAL)
+    return sealed(page.encode())
+
+
+def draw_report(run: SavedRun) -> bytes:
+    """The report of a `run`."""
+    sections = {key: value for key, value in run.summary.items() if key != "seal"}
+    return draw_page("report.html.j2", **sections, tables=all_tables(run), figures=all_figures(run))

@@ -2,225 +2,153 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import polars as pl
 
-from quantboost.report.results import Results
+from quantboost.runs.record import (
+    Figure,
+    ForecastResult,
+    PathResults,
+    RunRecord,
+    TradingResult,
+)
+from quantboost.runs.saved import SavedRun
+from quantboost.wording import NOTHING, number, p_value
 
-LUCK = "Not distinguishable from luck"
-_NOTHING = "–"
-_CLEAR_ALPHA_T = 1.645
+T = TypeVar("T")
+Rows = dict[str, Callable[[T], str]]  # each row's heading, and how to write its cell for a model
 
-
-class Answer(NamedTuple):
-    tone: str  # "good", "bad" or "neutral"
-    text: str
-    detail: str = ""
-
-
-def number(value: float | None, style: str = ".2f") -> str:
-    if value is None:
-        return _NOTHING
-    text = format(value, style)
-    return text.removeprefix("-") if not text.strip("-0.%") else text
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
-def _p(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else number(value, ".3f")
+def with_error(value: Figure, error: Figure, style: str) -> str:
+    """A `value` and any standard `error`, both in a format `style`."""
+    if not error:
+        return number(value, style)
+    return f"{number(value, style)} ± {number(error, style.lstrip('+'))}"
 
 
-def _with_error(result: Mapping[str, Any], key: str, style: str) -> str:
-    error = result.get(f"{key}_se")
-    return number(result[key], style) + (f" ± {number(error, style)}" if error else "")
-
-
-def does_it_predict(results: Results, model: str) -> Answer:
-    result = results.forecast[model]
-    if results.summary["study"]["models"][model]["kind"] == "mean":
-        return Answer("neutral", "The baseline", "It forecasts the training mean.")
-    if result["too_short"]:
-        return Answer(
-            "neutral", "Too few dates to tell", f"Only {result['dates']:,} dates have a label."
-        )
-    figures = f"R² {number(result['r2'], '.2%')}" + (
-        f", rank IC {number(result['rank_ic'], '.3f')}" if result["rank_ic"] is not None else ""
-    )
-    if not result["predicts"]:
-        return Answer("bad", LUCK, f"{figures}.")
-    proof = "Yes" if result["lowers_loss"] else "Yes, in ranking only"
-    return Answer(
-        "good",
-        proof,
-        f"{figures}; p {'' if result['p_value'] < 0.001 else '= '}{_p(result['p_value'])}.",
-    )
-
-
-def does_it_earn(results: Results, model: str) -> Answer:
-    result = results.trading.get(model)
-    if result is None or not result["turnover"]:
-        return Answer(
-            "neutral",
-            "Not traded",
-            "The study has no strategy." if result is None else "It never takes a position.",
-        )
-    net = result["net"]
-    detail = (
-        f"Net {number(net['annual_return'], '.1%')} a year, Sharpe {number(net['sharpe'])} "
-        f"(gross {number(result['gross']['sharpe'])})."
-    )
-    if result["earns"] and net["annual_return"] > 0:
-        if (net["beta"] or 0) > 0 and (net["alpha_t"] or 0) < _CLEAR_ALPHA_T:
-            alpha = f"Its alpha of {number(net['alpha'], '.1%')} a year could be luck."
-            return Answer("neutral", "Yes, but from market exposure", f"{detail} {alpha}")
-        return Answer("good", "Yes", detail)
-    if result["ruined"] or (net["sharpe"] or 0) <= 0 or net["annual_return"] <= 0:
-        return Answer("bad", "No, it is ruined" if result["ruined"] else "No, it loses", detail)
-    return Answer("bad", LUCK, detail)
-
-
-def did_the_audit_pass(results: Results) -> Answer:
-    checks = results.audit["checks"]
-    open_checks = [check["check"] for check in checks if check["verdict"] != "pass"]
-    if not open_checks:
-        return Answer("good", "Yes", f"All {len(checks)} checks passed.")
-    return Answer(
-        "neutral",
-        "Inconclusive",
-        f"{len(checks) - len(open_checks)} of {len(checks)} checks passed. Open: "
-        f"{', '.join(open_checks)}.",
-    )
-
-
-def _by_model(results: Mapping[str, Any], rows: Mapping[str, Callable[[Any], str]]) -> pl.DataFrame:
+def _by_model(results: Mapping[str, T], rows: Rows[T]) -> pl.DataFrame:
     columns = {model: [cell(result) for cell in rows.values()] for model, result in results.items()}
     return pl.DataFrame({" ": list(rows), **columns})
 
 
-def forecast_table(results: Results) -> pl.DataFrame:
-    rows: dict[str, Callable[[Any], str]] = {
-        "Mean squared error": lambda r: number(r["mse"], ".5g"),
-        "Mean absolute error": lambda r: number(r["mae"], ".5g"),
-        "R² against the training mean": lambda r: _with_error(r, "r2", ".2%"),
-        "R² against zero": lambda r: _with_error(r, "r2_zero", ".2%"),
-        "Rank IC": lambda r: _with_error(r, "rank_ic", ".3f"),
-        "p-value of skill": lambda r: _p(r["p_value"]),
+def forecast_table(record: RunRecord) -> pl.DataFrame:
+    """The predictive loss of each model in a run's `record`."""
+    rows: Rows[ForecastResult] = {
+        "Log loss": lambda r: with_error(r.log_loss, r.log_loss_se, ".4f"),
+        "Mean squared error": lambda r: number(r.mse, ".5g"),
+        "Mean absolute error": lambda r: number(r.mae, ".5g"),
+        "R² against the training mean": lambda r: with_error(r.r2, r.r2_se, ".2%"),
+        "R² against zero": lambda r: with_error(r.r2_zero, r.r2_zero_se, ".2%"),
+        "Rank IC": lambda r: with_error(r.rank_ic, r.rank_ic_se, ".3f"),
+        "p-value of skill": lambda r: p_value(r.p_value),
     }
-    if any("log_loss" in result for result in results.forecast.values()):
-        rows = {"Log loss": lambda r: _with_error(r, "log_loss", ".4f"), **rows}
-        del rows["R² against zero"]
-    return _by_model(results.forecast, rows)
+    is_probability = any(result.log_loss is not None for result in record.forecast.values())
+    del rows["R² against zero" if is_probability else "Log loss"]
+    return _by_model(record.forecast, rows)
 
 
-def _interval(result: Mapping[str, Any]) -> str:
-    low, high = result["net"]["sharpe_interval"]
-    return _NOTHING if low is None else f"{number(low)} to {number(high)}"
+def _range(low: Figure, high: Figure, style: str = ".2f") -> str:
+    return NOTHING if low is None else f"{number(low, style)} to {number(high, style)}"
 
 
-def trading_table(results: Results) -> pl.DataFrame:
-    return _by_model(
-        results.trading,
-        {
-            "Return a year, gross": lambda r: number(r["gross"]["annual_return"], ".1%"),
-            "Costs a year": lambda r: number(sum(r["annual_costs"].values()), ".1%"),
-            "Return a year, net": lambda r: number(r["net"]["annual_return"], ".1%"),
-            "Sharpe ratio, gross": lambda r: number(r["gross"]["sharpe"]),
-            "Sharpe ratio, net": lambda r: number(r["net"]["sharpe"]),
-            "Its 95% interval": _interval,
-            "Worst drawdown, net": lambda r: number(r["net"]["max_drawdown"], ".0%"),
-            "Turnover a year": lambda r: f"{r['turnover']:.1f}×",
-            "Break-even cost, bp": lambda r: number(r["break_even_bps"], ".1f"),
-        },
-    )
+def trading_table(record: RunRecord) -> pl.DataFrame:
+    """What each model in a run's `record` earned, before and after costs."""
+    rows: Rows[TradingResult] = {
+        "Return a year, gross": lambda r: number(r.gross.annual_return, ".1%"),
+        "Costs a year": lambda r: number(sum(r.annual_costs.values()), ".1%"),
+        "Return a year, net": lambda r: number(r.net.annual_return, ".1%"),
+        "Sharpe ratio, gross": lambda r: number(r.gross.sharpe),
+        "Sharpe ratio, net": lambda r: number(r.net.sharpe),
+        "Its 95% interval": lambda r: _range(*r.net.sharpe_interval),
+        "Worst drawdown, net": lambda r: number(r.net.max_drawdown, ".0%"),
+        "Turnover a year": lambda r: f"{r.turnover:.1f}×",
+        "Break-even cost, bp": lambda r: number(r.break_even_bps, ".1f"),
+    }
+    return _by_model(record.trading, rows)
 
 
-def _traded(results: Results) -> dict[str, Any]:
-    return {model: result for model, result in results.trading.items() if result["turnover"]}
+def traded(record: RunRecord) -> dict[str, TradingResult]:
+    """The results of those models in a run's `record` that ever took a position."""
+    return {model: result for model, result in record.trading.items() if result.turnover}
 
 
-def _risk_table(results: Results) -> pl.DataFrame:
-    def both(key: str, style: str) -> Callable[[Any], str]:
-        return lambda r: f"{number(r['net'][key], style)} ({number(r['gross'][key], style)})"
+def _risk_table(record: RunRecord) -> pl.DataFrame:
+    def both(net: Figure, gross: Figure, style: str) -> str:
+        return f"{number(net, style)} ({number(gross, style)})"
 
-    return _by_model(
-        _traded(results),
-        {
-            "Volatility": both("volatility", ".1%"),
-            "Sortino ratio": both("sortino", ".2f"),
-            "Alpha a year": both("alpha", ".1%"),
-            "Beta": both("beta", ".2f"),
-            "Long plus short": lambda r: number(r["gross_exposure"], ".0%"),
-            "Long less short": lambda r: number(r["net_exposure"], ".0%"),
-            "Orders unfilled, in money": lambda r: number(r["unfilled"], ",.0f"),
-        },
-    )
+    rows: Rows[TradingResult] = {
+        "Volatility": lambda r: both(r.net.volatility, r.gross.volatility, ".1%"),
+        "Sortino ratio": lambda r: both(r.net.sortino, r.gross.sortino, ".2f"),
+        "Alpha a year": lambda r: both(r.net.alpha, r.gross.alpha, ".1%"),
+        "Beta": lambda r: both(r.net.beta, r.gross.beta, ".2f"),
+        "Long plus short": lambda r: number(r.gross_exposure, ".0%"),
+        "Long less short": lambda r: number(r.net_exposure, ".0%"),
+        "Orders unfilled, in money": lambda r: number(r.unfilled, ",.0f"),
+    }
+    return _by_model(traded(record), rows)
 
 
-def _luck_table(results: Results) -> pl.DataFrame:
-    return _by_model(
-        _traded(results),
-        {
-            "Trials seen in this folder": lambda r: str(r["trials"]),
-            "Probabilistic Sharpe": lambda r: number(r["probabilistic_sharpe"], ".0%"),
-            "Deflated Sharpe": lambda r: number(r["deflated_sharpe"], ".0%"),
-            "Probability of overfitting": lambda r: number(r["overfitting_probability"], ".0%"),
-        },
-    )
+def _luck_table(record: RunRecord) -> pl.DataFrame:
+    rows: Rows[TradingResult] = {
+        "Trials seen in this folder": lambda r: str(r.trials),
+        "Probabilistic Sharpe": lambda r: number(r.probabilistic_sharpe, ".0%"),
+        "Deflated Sharpe": lambda r: number(r.deflated_sharpe, ".0%"),
+        "Probability of overfitting": lambda r: number(r.overfitting_probability, ".0%"),
+    }
+    return _by_model(traded(record), rows)
 
 
-def _comparison_table(results: Results) -> pl.DataFrame:
-    models = list(results.forecast)
+def _comparison_table(record: RunRecord) -> pl.DataFrame:
+    def t_statistic(result: ForecastResult, other: str) -> str:
+        return number(result.versus[other].t, ".1f") if other in result.versus else NOTHING
+
     columns = {
-        other: [
-            number(results.forecast[model]["versus"].get(other, {}).get("t"), ".1f")
-            for model in models
-        ]
-        for other in models
+        other: [t_statistic(result, other) for result in record.forecast.values()]
+        for other in record.forecast
     }
-    return pl.DataFrame({" ": models, **columns})
+    return pl.DataFrame({" ": list(record.forecast), **columns})
 
 
-def _paths_table(results: Results) -> pl.DataFrame:
-    def spread(key: str, style: str) -> Callable[[Any], str]:
-        def cell(result: Any) -> str:
-            values = [value for value in result[key] if value is not None]
-            return (
-                f"{number(min(values), style)} to {number(max(values), style)}"
-                if values
-                else _NOTHING
-            )
+def _paths_table(record: RunRecord) -> pl.DataFrame:
+    def spread(values: list[Figure], style: str) -> str:
+        known = [value for value in values if value is not None]
+        return _range(min(known, default=None), max(known, default=None), style)
 
-        return cell
+    rows: Rows[PathResults] = {
+        "Rank IC": lambda r: spread(r.rank_ic, ".3f"),
+        "Sharpe ratio, net": lambda r: spread(r.sharpe, ".2f"),
+    }
+    return _by_model(record.paths, rows)
 
-    return _by_model(
-        results.summary["paths"],
-        {"Rank IC": spread("rank_ic", ".3f"), "Sharpe ratio, net": spread("sharpe", ".2f")},
+
+def _settings_in_words(settings: str) -> str:
+    return ", ".join(
+        f"{value} trees" if name == "n_estimators" else f"{name} {value}"
+        for name, value in json.loads(settings).items()
     )
 
 
-def _refit_table(results: Results) -> pl.DataFrame:
-    refits = results.summary["refits"]
+def _refit_table(run: SavedRun) -> pl.DataFrame:
+    refits = run.record.refits
+    # The closing spaces keep these headings apart from any model's name.
     columns = {
-        "Tested from ": [str(refit["test_from"]) for refit in refits],
-        "Trained to ": [str(refit["train_to"]) for refit in refits],
-        "Rows ": [f"{refit['rows']:,}" for refit in refits],
+        "Tested from ": [str(refit.test_from) for refit in refits],
+        "Trained to ": [str(refit.train_to) for refit in refits],
+        "Rows ": [f"{refit.rows:,}" for refit in refits],
     }
-    for (model,), chosen in results.trials.filter("chosen").group_by("model", maintain_order=True):
-        settings = map(json.loads, chosen["settings"])
-        columns[str(model)] = [
-            ", ".join(
-                f"{value} trees" if name == "n_estimators" else f"{name} {value}"
-                for name, value in each.items()
-            )
-            for each in settings
-        ]
+    for (model,), chosen in run.trials.filter("chosen").group_by("model", maintain_order=True):
+        columns[str(model)] = [_settings_in_words(settings) for settings in chosen["settings"]]
     return pl.DataFrame(columns)
 
 
 def period_returns(ledger: pl.DataFrame, every: str) -> pl.DataFrame:
-    return ledger.group_by(pl.col("time").dt.truncate(every), maintain_order=True).agg(
-        (pl.col("net_return") + 1).product() - 1
-    )
+    """A `ledger`'s net returns, compounded over `every` period, such as "1y"."""
+    period = pl.col("time").dt.truncate(every)
+    compounded = (pl.col("net_return") + 1).product() - 1
+    return ledger.group_by(period, maintain_order=True).agg(compounded)
 
 
 def _monthly_table(ledger: pl.DataFrame) -> pl.DataFrame:
@@ -228,31 +156,28 @@ def _monthly_table(ledger: pl.DataFrame) -> pl.DataFrame:
         (time.year, time.month): value for time, value in period_returns(ledger, "1mo").iter_rows()
     }
     years = {time.year: value for time, value in period_returns(ledger, "1y").iter_rows()}
-    names = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-    columns = {
-        name: [number(months.get((year, k)), ".1%") for year in years]
-        for k, name in enumerate(names, start=1)
-    }
-    return pl.DataFrame(
-        {
-            " ": list(map(str, years)),
-            **columns,
-            "Year": [number(value, ".1%") for value in years.values()],
-        }
-    )
+    columns = {" ": [str(year) for year in years]}
+    for month, name in enumerate(_MONTHS, start=1):
+        columns[name] = [number(months.get((year, month)), ".1%") for year in years]
+    columns["Year"] = [number(value, ".1%") for value in years.values()]
+    return pl.DataFrame(columns)
 
 
-def all_tables(results: Results) -> dict[str, pl.DataFrame]:
-    tables = {"forecast": forecast_table(results), "refits": _refit_table(results)}
-    if len(results.forecast) > 1:
-        tables["comparison"] = _comparison_table(results)
-    if results.trading:
-        tables["trading"] = trading_table(results)
-    if _traded(results):
-        tables |= {"risk": _risk_table(results), "luck": _luck_table(results)}
-    if results.summary["paths"]:
-        tables["paths"] = _paths_table(results)
-    for model in _traded(results):
-        if (ledger := results.ledger(model))["time"].dtype.is_temporal():
+def all_tables(run: SavedRun) -> dict[str, pl.DataFrame]:
+    """Every table of a `run`'s report, by name."""
+    record = run.record
+    tables = {"forecast": forecast_table(record), "refits": _refit_table(run)}
+    if len(record.forecast) > 1:
+        tables["comparison"] = _comparison_table(record)
+    if record.trading:
+        tables["trading"] = trading_table(record)
+    if traded(record):
+        tables["risk"] = _risk_table(record)
+        tables["luck"] = _luck_table(record)
+    if record.paths:
+        tables["paths"] = _paths_table(record)
+    for model in traded(record):
+        ledger = run.ledger(model)
+        if ledger["time"].dtype.is_temporal():
             tables[f"monthly: {model}"] = _monthly_table(ledger)
     return tables

@@ -1,6 +1,6 @@
 """Features as they were known at each moment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import polars as pl
@@ -43,7 +43,8 @@ class FeatureStore(Store):
 
     def read(self, name: str, version: int | None = None) -> pl.DataFrame:
         """Every row, revisions included. For research use `as_of`, which hides the future."""
-        rows = self._scan(name, version).collect()
+        with self.naming_damage(name):
+            rows = self._scan(name, version).collect()
         return rows.sort(key for key in ROW_KEYS if key in rows)
 
     def as_of(
@@ -61,12 +62,12 @@ class FeatureStore(Store):
         "period" for the stored time.
         """
         asked = to_polars(requests, "The requests")
-        match = self.match(asked, name, max_age, version)
-        wanted = match.value_names if columns is None else columns
-        stored = {"period": "time"} if "period" not in match.value_names else {}
-        return _attach(
-            requests, asked, (match.read(stored.get(each, each))[0].alias(each) for each in wanted)
-        )
+        with self.naming_damage(name):
+            match = self.match(asked, name, max_age, version)
+            wanted = match.value_names if columns is None else columns
+            stored = {"period": "time"} if "period" not in match.value_names else {}
+            values = [match.read(stored.get(each, each))[0].alias(each) for each in wanted]
+        return _attach(requests, asked, values)
 
     def last_periods(
         self,
@@ -79,10 +80,10 @@ class FeatureStore(Store):
     ) -> Any:
         """The last n periods as known at each request. `column`_0 is the latest."""
         asked = to_polars(requests, "The requests")
-        periods = self.match(asked, name, max_age, version, n).read(column)
-        return _attach(
-            requests, asked, (values.alias(f"{column}_{k}") for k, values in enumerate(periods))
-        )
+        with self.naming_damage(name):
+            periods = self.match(asked, name, max_age, version, n).read(column)
+        named = [values.alias(f"{column}_{k}") for k, values in enumerate(periods)]
+        return _attach(requests, asked, named)
 
     def trailing(
         self,
@@ -100,10 +101,10 @@ class FeatureStore(Store):
         one.
         """
         asked = to_polars(requests, "The requests")
-        match = self.match(asked, name, max_age, version, n + (how == "growth"))
-        return _attach(
-            requests, asked, iter([combine_periods(match, column, how).alias(f"{column}_{how}")])
-        )
+        with self.naming_damage(name):
+            match = self.match(asked, name, max_age, version, n + (how == "growth"))
+            combined = combine_periods(match, column, how)
+        return _attach(requests, asked, [combined.alias(f"{column}_{how}")])
 
     def match(
         self,
@@ -120,8 +121,7 @@ class FeatureStore(Store):
         )
 
 
-def _attach(original: Any, requests: pl.DataFrame, columns: Iterator[pl.Series]) -> Any:
-    added = list(columns)
+def _attach(original: Any, requests: pl.DataFrame, added: list[pl.Series]) -> Any:
     if clash := [column.name for column in added if column.name in requests]:
         raise InputError(f"The requests have a column {clash[0]!r} already. Drop or rename it.")
     return like(requests.with_columns(added), original, keep_index=True)

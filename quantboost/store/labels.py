@@ -47,7 +47,8 @@ class LabelStore(Store):
 
     def read(self, name: str, known_by: Any = None, version: int | None = None) -> pl.DataFrame:
         """The labels known by a time, each in its latest revision by then. None reads them all."""
-        rows = self._scan(name, version).collect()
+        with self.naming_damage(name):
+            rows = self._scan(name, version).collect()
         if known_by is not None:
             moment = pl.Series("known_by", [known_by])
             moment = read_spelled(moment)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import unquote
@@ -11,10 +12,12 @@ import polars as pl
 from filelock import FileLock
 
 from quantboost.errors import InputError, suggest
+from quantboost.files import write_failure, writing
 from quantboost.panel.clock import kind_of, localise
 from quantboost.reading.dates import drop_midnight, read_spelled
 from quantboost.reading.frames import describe_row, entity_text, require_complete, to_polars
 from quantboost.reading.tables import sort_rows
+from quantboost.store.damage import UNREADABLE, damage_to, damaged_data, damaged_log
 
 FORMAT = 1
 # Delta's default would delete the log of old versions, which studies have pinned.
@@ -29,7 +32,8 @@ class Store:
     _time_columns: ClassVar[tuple[str, ...]]
 
     def __init__(self, path: str | Path, zone: str | None = None) -> None:
-        self.path, self.zone = Path(path), zone
+        self.path = Path(path)
+        self.zone = zone
         if set("[]|") & set(str(self.path.resolve())):
             raise InputError(
                 f"Delta Lake cannot use {self.path.resolve()}. Choose a folder without [, ] or | "
@@ -37,11 +41,24 @@ class Store:
             )
 
     def tables(self) -> list[str]:
+        """The names of its tables."""
         return sorted({log.parents[1].name for log in self.path.glob("*/_delta_log/[0-9]*.json")})
 
     def version(self, name: str) -> int:
         """The table's newest version, to pass to later reads that must not change."""
         return int(self._open(name, None).version())
+
+    @contextmanager
+    def naming_damage(self, name: str) -> Iterator[None]:
+        """If reading the table `name` fails within the block, say which file is to blame."""
+        try:
+            yield
+        except InputError:
+            raise
+        except UNREADABLE as error:
+            if file := damaged_data(self._folder(name)):
+                raise damage_to(file, self._folder(name)) from error
+            raise
 
     def _folder(self, name: str) -> Path:
         if not _NAME.fullmatch(name):
@@ -60,26 +77,41 @@ class Store:
             raise InputError(
                 f"The store {self.path} has no table {name!r}. {suggest(name, self.tables())}"
             )
-        table = DeltaTable(self._folder(name))
-        about = json.loads(table.metadata().description or "{}")
-        if about.get("kind") != self._kind or about["format"] > FORMAT:
+        folder = self._folder(name)
+        with self._naming_log(name):
+            table = DeltaTable(folder)
+            about = json.loads(table.metadata().description or "{}")
+            is_ours = about.get("kind") == self._kind and about["format"] <= FORMAT
+        if not is_ours:
             raise InputError(
-                f"{self._folder(name)} is not a table of {self._kind} in format {FORMAT} or "
-                f"older: {about}."
+                f"{folder} is not a table of {self._kind} in format {FORMAT} or older: {about}."
             )
         if version is not None and version != table.version():
             if not 0 <= version < table.version():
                 raise InputError(
                     f"Table {name!r} has versions 0 to {table.version()}, not {version}."
                 )
-            table.load_as_version(version)
+            with self._naming_log(name):
+                table.load_as_version(version)
         return table
 
+    @contextmanager
+    def _naming_log(self, name: str) -> Iterator[None]:
+        folder = self._folder(name)
+        try:
+            yield
+        except Exception as error:  # Delta raises many kinds
+            raise damage_to(damaged_log(folder) or folder / "_delta_log", folder) from error
+
     def _scan(self, name: str, version: int | None) -> pl.LazyFrame:
-        added = pl.DataFrame(self._open(name, version).get_add_actions()).sort(
-            "modification_time", "path"
-        )
-        files = [self._folder(name) / unquote(file) for file in added["path"]]
+        table = self._open(name, version)
+        folder = self._folder(name)
+        with self._naming_log(name):
+            added = pl.DataFrame(table.get_add_actions()).sort("modification_time", "path")
+        # Every write adds a file. Delta takes a log that was cut short for one that added none.
+        if len(added) <= table.version() and (log := damaged_log(folder)):
+            raise damage_to(log, folder)
+        files = [folder / unquote(file) for file in added["path"]]
         return pl.scan_parquet(files, glob=False, hive_partitioning=False)
 
     def _conform(self, frame: Any, name: str) -> pl.DataFrame:
@@ -94,7 +126,10 @@ class Store:
         require_complete(
             rows, [key for key in ("entity", *self._time_columns) if key in rows], f"Table {name!r}"
         )
-        stored = self._scan(name, None).collect_schema() if self._exists(name) else pl.Schema()
+        stored = pl.Schema()
+        if self._exists(name):
+            with self.naming_damage(name):
+                stored = self._scan(name, None).collect_schema()
         return pl.DataFrame(
             [self._conform_column(column, stored.get(column.name)) for column in rows]
         )
@@ -141,25 +176,33 @@ class Store:
         return ticks.cast(pl.Datetime("us", "UTC" if kind == "zoned times" else None))
 
     def _append(self, name: str, rows: pl.DataFrame) -> int:
-        from deltalake import write_deltalake
-
         keys = [key for key in ("entity", "known_at", "time") if key in rows]
         values = [column for column in rows.columns if column not in keys]
         if not set(values) - set(self._time_columns):
             raise InputError(f"The rows for {name!r} have no column of values.")
         rows = _distinct(sort_rows(rows, keys), keys, name)
-        self.path.mkdir(parents=True, exist_ok=True)
+        folder = self._folder(name)
         # Delta lets racing appends both commit, so checking and writing happen under one lock.
         # The system releases it if the writer dies.
-        with FileLock(self.path / f".{self._folder(name).name}.lock"):
-            if not self._exists(name):
-                about = json.dumps({"kind": self._kind, "format": FORMAT})
-                write_deltalake(
-                    self._folder(name), rows, description=about, configuration=_CONFIGURATION
-                )
-            elif len(rows := _unseen(rows, self._scan(name, None), keys, name)):
-                write_deltalake(self._folder(name), rows, mode="append")
-            return self.version(name)
+        with writing(folder):
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / f".{folder.name}.lock"), self.naming_damage(name):
+                if not self._exists(name):
+                    about = json.dumps({"kind": self._kind, "format": FORMAT})
+                    _commit(folder, rows, description=about, configuration=_CONFIGURATION)
+                elif len(rows := _unseen(rows, self._scan(name, None), keys, name)):
+                    _commit(folder, rows, mode="append")
+                return self.version(name)
+
+
+def _commit(folder: Path, rows: pl.DataFrame, **options: Any) -> None:
+    from deltalake import write_deltalake
+    from deltalake.exceptions import DeltaError
+
+    try:
+        write_deltalake(folder, rows, **options)
+    except DeltaError as error:
+        raise write_failure(folder, error) from error
 
 
 def _conflict(row: pl.DataFrame, keys: Sequence[str], name: str) -> InputError:

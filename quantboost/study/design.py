@@ -1,170 +1,121 @@
-"""A study's features and labels, passed through the stores and laid out for fitting."""
+"""The second stage: a study's features and labels, laid out for fitting."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError
-from quantboost.features.build import compute_features
-from quantboost.panel.calendar import period_starts, position_before
-from quantboost.panel.panel import Panel
+from quantboost import identity
+from quantboost.cv.spans import Spans
 from quantboost.reading.frames import KEYS
 from quantboost.store.features import FeatureStore
 from quantboost.store.labels import LabelStore
-from quantboost.study.inputs import Inputs, reaches
-from quantboost.study.spec import Study
-from quantboost.wording import counted
+from quantboost.study.cache import Tables
+from quantboost.study.forecasters.encoding import Features
+from quantboost.study.forecasters.protocol import Training
+from quantboost.study.windows import Window
 
-_PROBED_VALUES = 20
+Rows = slice | np.ndarray
 
-
-class Window(NamedTuple):
-    """Positions in the calendar."""
-
-    oldest: int  # the first date to train on
-    refit: int  # the first date to forecast
-    stop: int
+# Rows are hashed in stretches of so many dates, which overlapping windows then share.
+_DATES_IN_A_STRETCH = 64
+_ROWS_IN_A_FINGERPRINT = 2000
 
 
 @dataclass(frozen=True)
 class Design:
     """Rows with a label come first, in time order, so that a training window is a slice."""
 
-    X: np.ndarray  # float32, column by column; a category is its position in `levels`
-    names: list[str]
-    levels: dict[int, list[str]]
+    rows: pl.DataFrame  # entity, time, known_at and label
+    features: Features
     y: np.ndarray  # of the labelled rows
     dates: np.ndarray  # each row's position in the calendar
-    known: np.ndarray  # each label's
+    known: np.ndarray  # each label's position in the calendar
     n_dates: int
+    _stretch_digests: dict[tuple[int, int], str] = field(default_factory=dict, repr=False)
 
     def training_rows(self, window: Window) -> slice:
+        """The rows of a `window` whose labels are known by its refit."""
         first = np.searchsorted(self.dates[: len(self.y)], window.oldest)
-        return slice(int(first), int(np.searchsorted(self.known, window.refit, "right")))
+        stop = np.searchsorted(self.known, window.refit, "right")
+        return slice(int(first), int(stop))
 
-    def frame(self, rows: Any) -> pl.DataFrame:
-        """The features by name, sharing the matrix's memory where `rows` is a slice."""
-        columns = [pl.Series(name, self.X[rows, column]) for column, name in enumerate(self.names)]
-        for column, levels in self.levels.items():
-            columns[column] = pl.Series(self.names[column], levels, pl.String).gather(
-                columns[column].cast(pl.UInt32, strict=False)
-            )
-        return pl.DataFrame(columns)
+    def training(self, rows: Rows) -> Training:
+        """What a fit on these labelled `rows` is handed."""
+        spans = Spans(np.arange(self.n_dates), self.dates[rows], self.known[rows])
+        return Training(self.features.take(rows), self.y[rows], spans)
 
-    def row_hashes(self) -> np.ndarray:
-        labelled = self.frame(slice(len(self.y)))
-        extra = {"label": self.y, "time": self.dates[: len(self.y)], "known_at": self.known}
-        return labelled.with_columns(**extra).hash_rows().to_numpy()
+    def fingerprint(self, rows: Rows) -> str:
+        """A quick hash of these labelled `rows`: all their labels, and the features of some."""
+        numbers = np.arange(len(self.y))[rows]
+        some = numbers[:: len(numbers) // _ROWS_IN_A_FINGERPRINT + 1]
+        return identity.digest(self.y[rows], self.features.take(some).stable_digest().encode())
 
+    def digest(self, rows: Rows) -> str:
+        """The hash of all that a fit on these labelled `rows` is handed."""
+        numbers = np.arange(len(self.y))[rows]
+        skips_a_row = np.diff(numbers) != 1
+        starts_a_stretch = np.diff(self.dates[numbers] // _DATES_IN_A_STRETCH) != 0
+        stretches = np.split(numbers, np.flatnonzero(skips_a_row | starts_a_stretch) + 1)
+        digests = [
+            self._digest_of(int(each[0]), int(each[-1]) + 1) for each in stretches if len(each)
+        ]
+        return identity.value_digest([self.features.names, list(self.features.levels), digests])
 
-def study_features(
-    study: Study, panel: Panel, inputs: Inputs
-) -> tuple[pl.DataFrame, dict[str, dict[str, Any]]]:
-    # With lag 0, data stamped with only a date may have come after that day's close.
-    same_day = study.strategy is None or study.lag > 0
-    return compute_features(
-        panel, study.features, inputs.folder, same_day, study.data.zone, pl.Float32
-    )
-
-
-def probe_functions(study: Study, features: pl.DataFrame, time: Any) -> dict[str, list[float]]:
-    """A few values of each function of the user's on one date, which show if it has changed."""
-    rows = features.filter(pl.col("time") == time)
-    return {
-        name: rows[name].drop_nulls().head(_PROBED_VALUES).to_list()
-        for name, feature in study.features.items()
-        if feature.kind == "function"
-    }
+    def _digest_of(self, first: int, stop: int) -> str:
+        if (first, stop) not in self._stretch_digests:
+            rows = slice(first, stop)
+            features = self.features.take(rows).stable_digest().encode()
+            digest = identity.digest(features, self.y[rows], self.dates[rows], self.known[rows])
+            self._stretch_digests[first, stop] = digest
+        return self._stretch_digests[first, stop]
 
 
-def plan_windows(study: Study, calendar: pl.Series, labels: pl.DataFrame) -> list[Window]:
-    plan, reach = study.walk_forward, study.label.reach(study.lag) + study.label.delay
-    tested = reaches(calendar, plan.first_test, study.data.zone, "walk_forward.first_test")
-    if (
-        labels.is_empty()
-        or not tested.any()
-        or labels["time"].max() < calendar[tested.arg_true()[0]]
-    ):
-        seal = "" if plan.sealed_from is None else " Data from sealed_from on is left out."
-        raise InputError(
-            f"walk_forward.first_test: no label is left to test on from {plan.first_test}. The "
-            f"data runs from {calendar[0]} to {calendar[-1]}, and a label needs "
-            f"{counted(reach, 'more date')}. Choose an earlier date, or a shorter horizon.{seal}"
-        )
-    starts = period_starts(calendar, plan.refit_every, tested.arg_true()[0]).tolist()
-    oldest = [
-        position_before(calendar, start, plan.window) if plan.window else 0 for start in starts
-    ]
-    windows = list(map(Window, oldest, starts, [*starts[1:], len(calendar)]))
-    labelled = calendar.search_sorted(labels["time"].unique()).to_numpy()
-    for window in windows:
-        if not ((labelled >= window.oldest) & (labelled + reach <= window.refit)).any():
-            raise InputError(
-                "walk_forward.first_test: no rows are left to train on at the refit of "
-                f"{calendar[window.refit]}. Its window has {window.refit - window.oldest:,} "
-                f"dates, and a label is known {counted(reach, 'date')} after its decision. Choose "
-                "a later first_test, a longer window or a shorter horizon."
-            )
-    return windows
+def read_design(folder: Path, tables: Tables, keys: pl.DataFrame, calendar: pl.Series) -> Design:
+    """Read a study's stored tables into a design.
 
-
-def content_hash(frame: pl.DataFrame) -> str:
-    return hashlib.sha256(
-        repr(frame.schema).encode() + frame.hash_rows().to_numpy().tobytes()
-    ).hexdigest()[:20]
-
-
-def write_tables(folder: Path, features: pl.DataFrame, labels: pl.DataFrame) -> dict[str, Any]:
-    """Tables are named by their content, so that editing a feature contradicts nothing."""
-    tables = {}
-    for kind, store, rows in (
-        ("features", FeatureStore(folder), features),
-        ("labels", LabelStore(folder), labels),
-    ):
-        name = f"{kind}-{content_hash(rows)}"
-        if name not in store.tables():  # each delay has been applied, so a row is known at its time
-            store.write(name, rows if "known_at" in rows else rows.with_columns(known_at="time"))
-        tables[kind] = {"table": name, "version": store.version(name)}
-    return tables
-
-
-def read_design(
-    folder: Path, tables: dict[str, Any], keys: pl.DataFrame, calendar: pl.Series
-) -> tuple[Design, pl.DataFrame]:
-    """The design, and its rows' entity, time, known_at and label."""
-    labels = LabelStore(folder).read(tables["labels"]["table"], version=tables["labels"]["version"])
+    Args:
+        folder: The store.
+        tables: Which of its tables.
+        keys: The entity and time of each row to forecast or train on.
+        calendar: The panel's dates.
+    """
+    labels = LabelStore(folder).read(tables.labels.table, version=tables.labels.version)
     labels = labels.with_columns(pl.col("time", "known_at").cast(calendar.dtype)).drop("end")
     rows = keys.join(labels, KEYS, "left").sort(pl.col("label").is_null(), "time", "entity")
-    match = FeatureStore(folder).match(
-        rows, tables["features"]["table"], version=tables["features"]["version"]
+    match = FeatureStore(folder).match(rows, tables.features.table, version=tables.features.version)
+    features = lay_out(len(rows), match.value_names, lambda name: match.read(name)[0])
+    labelled = rows.drop_nulls("label")
+
+    def positions(times: pl.Series) -> np.ndarray:
+        return calendar.search_sorted(times).to_numpy().astype(np.int32)
+
+    return Design(
+        rows=rows,
+        features=features,
+        y=labelled["label"].to_numpy(),
+        dates=positions(rows["time"]),
+        known=positions(labelled["known_at"]),
+        n_dates=len(calendar),
     )
-    return lay_out(rows, match.value_names, lambda name: match.read(name)[0], calendar), rows
 
 
-def lay_out(
-    rows: pl.DataFrame,
-    names: list[str],
-    column_of: Any,
-    calendar: pl.Series,
-    fitted_levels: Mapping[str, list[str]] | None = None,
-) -> Design:
-    X, levels = np.empty((len(rows), len(names)), np.float32, order="F"), {}
+def lay_out(n_rows: int, names: list[str], column_of: Callable[[str], pl.Series]) -> Features:
+    """Fill a matrix one column at a time, so that the features are never held twice.
+
+    Args:
+        n_rows: The length of each column.
+        names: The features.
+        column_of: Gives a feature's values. Text is a category.
+    """
+    X = np.empty((n_rows, len(names)), np.float32, order="F")
+    levels = {}
     for column, name in enumerate(names):
         values = column_of(name)
-        if values.dtype == pl.String:  # numbered as they first appear, whatever comes later
-            in_time = values.gather(rows.select(pl.arg_sort_by("time", "entity")).to_series())
-            seen = in_time.drop_nulls().unique(maintain_order=True)
-            levels[column] = list(dict.fromkeys([*(fitted_levels or {}).get(name, []), *seen]))
-            values = values.cast(pl.Enum(levels[column])).to_physical().cast(pl.Float32)
+        if values.dtype == pl.String:
+            levels[name] = values.drop_nulls().unique().sort().to_list()
+            values = values.cast(pl.Enum(levels[name])).to_physical().cast(pl.Float32)
         X[:, column] = values.to_numpy()
-    labelled = rows.drop_nulls("label")
-    dates, known = (
-        calendar.search_sorted(times).to_numpy().astype(np.int32)
-        for times in (rows["time"], labelled["known_at"])
-    )
-    return Design(X, names, levels, labelled["label"].to_numpy(), dates, known, len(calendar))
+    return Features(X, names, levels)

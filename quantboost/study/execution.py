@@ -1,60 +1,81 @@
 """Running fits on this machine's cores, or on a Dask cluster. Both give the same results."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import os
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import as_completed
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from quantboost.boosting.estimator import Booster
-from quantboost.cv.trials import final_step
 from quantboost.errors import InputError
-from quantboost.kernels.team import thread_count
+from quantboost.kernels.stopping import Pool
 from quantboost.study.design import Design
-from quantboost.study.fitting import Fit, Task, code_digest, fit_task
-from quantboost.study.linear import Linear
+from quantboost.study.fitting import Fit, Task, fit_task
+from quantboost.study.provenance import code_digest
 
 _SMALL_DESIGN_BYTES = 48 << 20
 _CONNECT_SECONDS = 5
 _WAIT_FOR_WORKERS_SECONDS = 20
+_JOBLIB_CORES = "LOKY_MAX_CPU_COUNT"
+
+Tasks = Mapping[int, Task]  # by any number
+Keep = Callable[[int, Fit], None]  # given each fit as soon as it is done, on any thread
+
+
+@contextmanager
+def within_cores(cores: int) -> Iterator[None]:
+    """Keep the libraries that are loaded by now to so many `cores`."""
+    before = os.environ.get(_JOBLIB_CORES)
+    # This is what "all cores" means to joblib, and so to scikit-learn and LightGBM.
+    os.environ[_JOBLIB_CORES] = str(cores)
+    try:
+        # One BLAS thread, here as on Dask: their number changes how sums are rounded.
+        with threadpool_limits({"blas": 1, "openmp": cores}):
+            yield
+    finally:
+        if before is None:
+            os.environ.pop(_JOBLIB_CORES, None)
+        else:
+            os.environ[_JOBLIB_CORES] = before
 
 
 def run_locally(
-    tasks: Mapping[str, Task], design: Design, n_jobs: int
-) -> Iterator[tuple[str, Fit]]:
-    """Our own small fits run side by side, one to a core. Others take turns with all cores."""
-    cores = thread_count(n_jobs)
-    is_small = design.X.nbytes <= _SMALL_DESIGN_BYTES and len(tasks) >= cores
-    ours = {
-        key: task
-        for key, task in tasks.items()
-        if isinstance(final_step(task.learner.estimator)[1], Booster | Linear)
-    }
-    # One BLAS thread, here as on Dask: their number changes how sums are rounded.
-    with threadpool_limits(1, "blas"), threadpool_limits(cores, "openmp"):
-        pool = ThreadPoolExecutor(cores)
-        try:
-            futures = {
-                pool.submit(fit_task, task, design, 1): key
-                for key, task in ours.items()
-                if is_small
-            }
-            for future in as_completed(futures):
-                if future.exception():  # report the earliest task that fails, not the quickest
-                    for earlier in futures:
-                        earlier.result()
-                yield futures[future], future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        for key, task in tasks.items():
-            if not (is_small and key in ours):
-                yield key, fit_task(task, design, cores)
+    tasks: Tasks, design: Design, cores: int, keep: Keep
+) -> Generator[None, None, None]:
+    """Small fits run side by side if they can, one to a core. Others take turns with all cores.
+
+    Args:
+        tasks: What to fit.
+        design: The rows that they refer to.
+        cores: How many to use.
+        keep: Is given each fit.
+
+    Yields:
+        Once for each fit that has been kept.
+    """
+
+    def run(number: int, threads: int) -> None:
+        keep(number, fit_task(tasks[number], design, threads))
+
+    is_small = design.features.X.nbytes <= _SMALL_DESIGN_BYTES and len(tasks) >= cores
+    together = [each for each in tasks if is_small and tasks[each].forecaster.fits_side_by_side]
+    with Pool(cores) as pool:
+        futures = [pool.submit(run, number, 1) for number in together]
+        for future in as_completed(futures):
+            if future.exception():  # report the earliest task that fails, not the quickest
+                for earlier in futures:
+                    earlier.result()
+            yield
+    for number in sorted(tasks.keys() - together):
+        run(number, cores)
+        yield
 
 
 @contextmanager
 def connect(address: str | None) -> Iterator[Any]:
-    """A Dask client with at least one worker, or None without an address."""
+    """A Dask client with at least one worker, or None without an `address`."""
     if address is None:
         yield None
         return
@@ -93,23 +114,26 @@ def _fit_on_worker(task: Task, design: Design, digest: str) -> Fit:
 
 
 def run_on_dask(
-    tasks: Mapping[str, Task], design: Design, client: Any
-) -> Iterator[tuple[str, Fit]]:
+    tasks: Tasks, design: Design, client: Any, keep: Keep
+) -> Generator[None, None, None]:
+    """Like `run_locally`, on the workers of a Dask `client`."""
     import distributed
 
     if not tasks:
         return
+    without_keys = replace(design, rows=design.rows.clear())
     # Every worker gets a copy, so losing one of them loses no data.
-    [data] = client.scatter([design], broadcast=True, hash=False)
+    [data] = client.scatter([without_keys], broadcast=True, hash=False)
     futures = {
-        client.submit(_fit_on_worker, task, data, code_digest(), pure=False): key
-        for key, task in tasks.items()
+        client.submit(_fit_on_worker, task, data, code_digest(), pure=False): number
+        for number, task in tasks.items()
     }
     for future in distributed.as_completed(futures, loop=client.loop):
         try:
-            yield futures[future], future.result()
+            keep(futures[future], future.result())
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise InputError(
                 f"The Dask workers were lost ({error}). Restart them and run again: finished "
                 "refits are kept."
             ) from error
+        yield

@@ -7,42 +7,54 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.errors import InputError
+from quantboost.errors import InputError, at_place
 from quantboost.panel.clock import instants
 from quantboost.panel.panel import Panel
 from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
 from quantboost.reading.dates import parse_times
 from quantboost.reading.frames import to_polars
 from quantboost.reading.tables import find_column, name_keys, read
-from quantboost.study.spec import Source, Study
+from quantboost.study.spec import Data, Source, Study
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """A study's tables as they were read, and the folder that its paths start from."""
+
     data: pl.DataFrame
     actions: pl.DataFrame | None
     spells: pl.DataFrame | None
     notes: list[str]
     folder: Path
 
-    def panel(self, study: Study) -> Panel:
-        try:
-            return Panel.build(self.data, study.data, self.actions, self.spells)
-        except InputError as error:
-            raise InputError(f"{study.data.path or 'data'}: {error}") from error
+    def panel(self, declared: Data) -> Panel:
+        """The market, with its columns meaning what is `declared` in the study's [data]."""
+        with at_place(declared.path or "data"):
+            return Panel.build(self.data, declared, self.actions, self.spells)
 
 
 def reaches(times: pl.Series, moment: int | dt.date, zone: str | None, setting: str) -> pl.Series:
-    """Which times are on or after a moment. A bare date counts from its beginning."""
+    """Which `times` are on or after a `moment`. A bare date counts from its beginning.
+
+    `zone` says where bare dates are, and `setting` names the moment in messages.
+    """
     if isinstance(times.dtype, pl.Datetime) and type(moment) is dt.date:
-        return (
-            times.dt.convert_time_zone(zone) if zone and times.dtype.time_zone else times
-        ).dt.date() >= moment
+        if zone and times.dtype.time_zone:
+            times = times.dt.convert_time_zone(zone)
+        return times.dt.date() >= moment
     start = pl.Series(setting, [moment])
     return instants(times, start, zone) >= instants(start, times, zone)[0]
 
 
-def load_inputs(study: Study, folder: Path, data_folder: Path | None, unseal: bool) -> Inputs:
+def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unseal: bool) -> Inputs:
+    """Read the tables that a study names.
+
+    Args:
+        study: The study.
+        folder: What its paths start from.
+        data_folder: A folder to look in first.
+        unseal: Keep the data of its sealed period.
+    """
     notes: list[str] = []
 
     def load(source: Any, section: str) -> pl.DataFrame:
@@ -104,8 +116,10 @@ def _listed(entities: pl.Series) -> str:
     return ", ".join(entities[:10]) + more
 
 
-def _locate(source: Source, section: str, folder: Path, data_folder: Path | None) -> Path:
-    places = [base / (source.path or "") for base in (data_folder, folder) if base is not None]
+def _locate(source: Source, section: str, folder: Path, data_folder: str | Path | None) -> Path:
+    places = [
+        Path(base) / (source.path or "") for base in (data_folder, folder) if base is not None
+    ]
     for place in places:
         if place.exists():
             return place

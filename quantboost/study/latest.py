@@ -1,102 +1,128 @@
 """Scoring the newest date with a study's last fitted models."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError
+from quantboost.errors import InputError, at_place
 from quantboost.files import as_json
+from quantboost.kernels.team import thread_count
 from quantboost.reading.frames import KEYS
-from quantboost.report.results import Results, results_folder
-from quantboost.study.design import lay_out, probe_functions, study_features
+from quantboost.runs.layout import results_folder
+from quantboost.runs.record import RunRecord
+from quantboost.runs.saved import SavedRun
+from quantboost.study.design import lay_out
+from quantboost.study.forecasters.encoding import Encoding, Features, Form
+from quantboost.study.forecasters.fitted import FittedModel
+from quantboost.study.forecasters.making import importing_beside_estimators
 from quantboost.study.inputs import load_inputs
-from quantboost.study.models import load_fitted, predict
-from quantboost.study.runner import StudyLike
-from quantboost.study.spec import Study, load_study
+from quantboost.study.prepared import probe_functions, study_features
+from quantboost.study.spec import Study, StudyLike, load_study
 from quantboost.study.strategy import Desk
+
+_PROBE_TOLERANCE = 1e-3  # relative; a function may round differently on a longer file
 
 
 def predict_latest(
-    study: StudyLike, out: str | Path | None = None, *, data: str | Path | None = None
+    study: StudyLike,
+    out: str | Path | None = None,
+    *,
+    run: str | int | None = None,
+    data: str | Path | None = None,
 ) -> pl.DataFrame:
-    """Each model's forecast for the data's newest date and, with a strategy, its target weight."""
-    (spec, folder), results = load_study(study), Results(results_folder(study, out))
-    inputs = load_inputs(spec, folder, None if data is None else Path(data), unseal=True)
-    panel = inputs.panel(spec)
-    features, newest = study_features(spec, panel, inputs)[0], panel.calendar[-1]
-    if change := _change(spec, features, panel.calendar, results.summary):
+    """Forecast the data's newest date with each model's last fit.
+
+    Args:
+        study: The path of a study file, or a dict of the same shape.
+        out: Its results folder. Unset: results/NAME beside the study file.
+        run: The name or number of the run whose models to use. Unset: the newest.
+        data: A folder to look in first for the study's files.
+
+    Returns:
+        Entity, time, model, prediction and, with a strategy, the target weight.
+    """
+    spec, folder = load_study(study)
+    saved = SavedRun(results_folder(study, out), run)
+    inputs = load_inputs(spec, folder, data, unseal=True)
+    panel = inputs.panel(spec.data)
+    rows = study_features(spec, panel, inputs)[0]
+    if change := _change(spec, rows, panel.calendar, saved.record):
         raise InputError(
-            f"{change} has changed since the models in {results.folder} were fitted. Run the "
+            f"{change} has changed since the models in {saved.folder} were fitted. Run the "
             "study again."
         )
-    rows = features.select(*KEYS, known_at="time", label=pl.lit(None, pl.Float64))
-    design = lay_out(
-        rows,
-        list(spec.features),
-        features.get_column,
-        panel.calendar,
-        results.summary["data"]["levels"],
-    )
-    desk, tables = Desk.open(spec, panel, len(panel.calendar) - 1), []
-    for name, model in results.summary["models"].items():
-        fitted = load_fitted(results.folder / model["last"])
-        # Earlier forecasts keep the schedule, and fill the older tranches.
-        earlier = results.predictions.filter(
-            pl.col("model") == name,
-            pl.col("time") < newest,
-            pl.col("time").is_in(panel.calendar.implode()),
-        )
-        since = earlier["time"].max()
-        unscored = (
-            (rows["time"] >= newest if since is None else rows["time"] > since)
-            .arg_true()
-            .to_numpy()
-        )
-        scored = rows.select(KEYS)[unscored].with_columns(
-            prediction=predict(fitted, design, unscored)
-        )
-        table = scored.filter(pl.col("time") == newest).select(
-            *KEYS, pl.lit(name).alias("model"), "prediction"
-        )
-        if desk:
-            history = pl.concat([earlier.select(scored.columns), scored])
-            weights = desk.targets(history, spec.label.transform == "sign", last_too=True)[-1]
-            table = table.join(
-                pl.DataFrame({"entity": desk.assets, "weight": weights}),
-                "entity",
-                "left",
-                maintain_order="left",
+    features = lay_out(len(rows), list(spec.features), rows.get_column)
+    desk = Desk.open(spec.strategy, spec.costs, spec.label, panel, len(panel.calendar) - 1)
+    tables = []
+    with importing_beside_estimators(spec.models, folder):
+        for model in saved.record.models:
+            forecasts = _forecasts_to_date(
+                saved, model, rows.select(KEYS), features, panel.calendar
             )
-        tables.append(table.sort("prediction", descending=True, maintain_order=True))
+            tables.append(_newest(forecasts, model, panel.calendar[-1], desk))
     return pl.concat(tables)
 
 
+def _forecasts_to_date(
+    run: SavedRun, name: str, keys: pl.DataFrame, features: Features, calendar: pl.Series
+) -> pl.DataFrame:
+    """The run's own forecasts, which keep the schedule and fill older tranches, then new ones."""
+    newest = calendar[-1]
+    earlier = run.predictions.filter(
+        pl.col("model") == name,
+        pl.col("time") < newest,
+        pl.col("time").is_in(calendar.implode()),
+    ).select(*KEYS, "prediction")
+    last_scored = earlier["time"].max()
+    is_new = keys["time"] >= newest if last_scored is None else keys["time"] > last_scored
+    summary = run.record.models[name]
+    encoding = Encoding(Form(summary.inputs), run.record.data.levels)
+    model = FittedModel(run.read(summary.last), PurePosixPath(summary.last).suffix, encoding)
+    unscored = is_new.arg_true().to_numpy()
+    with at_place(f"models.{name}"):
+        predictions = model.predict(features, unscored, thread_count(-1), run.path / summary.last)
+    return pl.concat([earlier, keys[unscored].with_columns(prediction=predictions)])
+
+
+def _newest(forecasts: pl.DataFrame, model: str, time: Any, desk: Desk | None) -> pl.DataFrame:
+    table = forecasts.filter(pl.col("time") == time)
+    table = table.select(*KEYS, pl.lit(model).alias("model"), "prediction")
+    if desk:
+        weights = desk.targets(forecasts, last_too=True)[-1]
+        by_entity = pl.DataFrame({"entity": desk.assets, "weight": weights})
+        table = table.join(by_entity, "entity", "left", maintain_order="left")
+    return table.sort("prediction", descending=True, maintain_order=True)
+
+
 def _change(
-    study: Study, features: pl.DataFrame, calendar: pl.Series, fitted: dict[str, Any]
+    study: Study, features: pl.DataFrame, calendar: pl.Series, fitted: RunRecord
 ) -> str | None:
     """What no longer means what it did to the fitted models."""
-    current = as_json(study.model_dump(exclude_none=True, warnings=False))
+    settings = study.as_settings()
     for section in ("features", "label"):
-        if _without_code(current[section]) != _without_code(fitted["study"][section]):
+        if _without_code(settings[section]) != _without_code(fitted.study[section]):
             return f"[{section}]"
-    if study.lag != fitted["study"].get("strategy", {}).get("lag", 0):
+    if study.lag != fitted.study.get("strategy", {}).get("lag", 0):
         return "strategy.lag"
-    probes, last_refit = fitted["data"]["function_probes"], fitted["refits"][-1]["test_from"]
+    probes = fitted.data.function_probes
     if not probes:
         return None
+    last_refit = fitted.refits[-1].test_from
     time = next((time for time in calendar.reverse() if as_json(time) == last_refit), None)
     if time is None:  # the file no longer reaches back that far
         return None
-    for name, values in probe_functions(study, features, time).items():
-        if len(values) != len(probes[name]) or not np.allclose(values, probes[name], 1e-3, 0):
+    for name, values in probe_functions(study.features, features, time).items():
+        before = np.array(probes[name], float)
+        if len(values) != len(before) or not np.allclose(values, before, _PROBE_TOLERANCE, 0):
             return f"The code or the data of features.{name}"
     return None
 
 
-def _without_code(section: dict) -> list:
+def _without_code(section: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A function may be renamed or moved. Its probes show whether it still does the same."""
     return [
-        (name, {**value, "function": None} if isinstance(value, dict) else value)
+        (name, value | {"function": None} if isinstance(value, dict) else value)
         for name, value in section.items()
     ]

@@ -1,50 +1,47 @@
-"""Running a study and publishing its results."""
+"""Running a study. Each stage is a frozen value, made by a function from those before it.
 
-import os
-import shutil
+inputs -> prepared -> design -> fits -> forecasts -> evaluation -> a saved run
+"""
+
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import polars as pl
-from filelock import FileLock, Timeout
-
-from quantboost.audit.result import AuditResult, overall
-from quantboost.errors import AuditError, InputError
-from quantboost.files import file_name, write_json
-from quantboost.forecast.evaluate import evaluate_forecasts
-from quantboost.panel.checks import check_panel
+from quantboost.audit.result import AuditResult
+from quantboost.cv.splitters import CombinatorialPurgedKFold
+from quantboost.kernels.team import thread_count
 from quantboost.reading.frames import KEYS
-from quantboost.report.results import FORMAT, Results, results_folder
-from quantboost.study.checks import check_universe, replay_features, screen_features
-from quantboost.study.design import content_hash
-from quantboost.study.execution import connect
-from quantboost.study.fitting import Checkpoints, Fit, library_versions
+from quantboost.report.page import draw_report
+from quantboost.report.results import Results
+from quantboost.runs import layout
+from quantboost.runs.history import History, save_trials, save_unsealing
+from quantboost.runs.publishing import check_name, publish, taking_turn
+from quantboost.runs.record import Findings, Work
+from quantboost.runs.top_level import require_room
+from quantboost.study import findings
+from quantboost.study.cache import Tables, store_tables
+from quantboost.study.checkpoints import Checkpoints
+from quantboost.study.checks import Screening, screen, stop_on_failure
+from quantboost.study.design import Design, read_design
+from quantboost.study.evaluation import evaluate
+from quantboost.study.execution import connect, within_cores
+from quantboost.study.fits import Contestant, Fits, Progress, Workers, fit_all, quiet
+from quantboost.study.forecasters.making import importing_beside_estimators, make_forecasters
+from quantboost.study.forecasts import Forecasts, forecast
 from quantboost.study.hindsight import audit_records, audit_with_noise
-from quantboost.study.history import History
-from quantboost.study.inputs import Inputs, load_inputs
-from quantboost.study.models import explain, model_suffix, save_fitted
-from quantboost.study.paths import run_paths
-from quantboost.study.session import Progress, Session, Workers, quiet
-from quantboost.study.spec import load_study
-from quantboost.trading.backtest import Backtest
-
-StudyLike = str | Path | Mapping[str, Any]
-_PUBLISHED = (
-    "predictions.parquet",
-    "trials.parquet",
-    "ledgers",
-    "models",
-    "report.html",
-    "results.json",
-)
+from quantboost.study.inputs import load_inputs
+from quantboost.study.paths import Spread, run_paths
+from quantboost.study.prepared import Plan, prepare
+from quantboost.study.provenance import library_versions, trace
+from quantboost.study.spec import Study, StudyLike, load_study
 
 
 def run_study(
     study: StudyLike,
     out: str | Path | None = None,
     *,
+    name: str | None = None,
     data: str | Path | None = None,
     scheduler: str | None = None,
     n_jobs: int = -1,
@@ -52,211 +49,141 @@ def run_study(
     thorough: bool = False,
     progress: Progress = quiet,
 ) -> Results:
-    """Run a study file, or a dict of the same shape, and write its results to `out`.
+    """Run a study, and add it to a results folder as a new run.
 
-    `data` is a folder to look in first for its files. `unseal` opens its sealed period, and
-    `thorough` adds the slow audits. A study that looks ahead raises `AuditError`.
+    Args:
+        study: The path of a study file, or a dict of the same shape.
+        out: The results folder. Unset: results/NAME beside the study file.
+        name: A name for this run, which no other in the folder may have.
+        data: A folder to look in first for the study's files.
+        scheduler: The address of a Dask scheduler to fit on.
+        n_jobs: How many cores to use. -1 means all.
+        unseal: Open the study's sealed period.
+        thorough: Add the slow audits.
+        progress: Called with a stage's name, how much of it is done, and how much there is.
+
+    Raises:
+        AuditError: The study looks ahead.
+        InputError: Its settings or data are wrong, or a file is damaged or cannot be written.
     """
-    (spec, folder), out = load_study(study), results_folder(study, out)
-    with connect(scheduler) as client:
+    spec, folder = load_study(study)
+    out = layout.results_folder(study, out)
+    check_name(out, name)
+    with ExitStack() as stack:
+        contestants = stack.enter_context(_loading_models(spec, folder))
+        cores = thread_count(n_jobs)
+        stack.enter_context(within_cores(cores))
+        client = stack.enter_context(connect(scheduler))
+        workers = Workers(cores, client, Checkpoints(out / layout.CHECKPOINTS), progress)
+
         progress("Reading the data and computing features", 0, 0)
-        inputs = load_inputs(spec, folder, None if data is None else Path(data), unseal)
-        session = Session(spec, inputs)
+        inputs = load_inputs(spec, folder, data, unseal)
+        prepared = prepare(spec, inputs)
+        plan = prepared.plan
         progress("Checking for look-ahead", 0, 0)
-        findings, audits = _check_before_fitting(session, inputs, thorough)
-        about = {
-            "hash": content_hash(inputs.data),
-            "rows": len(inputs.data),
-            "entities": len(session.panel.entities),
-            "notes": inputs.notes,
-            "checks": findings,
-        }
-        kept = inputs if thorough else None
-        del inputs
-        with _locked(out, progress):
-            progress("Writing the feature and label stores", 0, 0)
-            session.pass_through_stores(out / "store")
-            workers = Workers(Checkpoints(out / "checkpoints"), client, n_jobs, progress)
-            fits = session.fit(workers, session.windows)
-            progress("Evaluating", 0, 0)
-            forecasts = session.forecast(fits, session.windows)
-            backtests = (
-                {
-                    name: session.desk.trade(each, session.is_probability)
-                    for name, each in forecasts.items()
-                }
-                if session.desk
-                else {}
-            )
-            audits += audit_records(session, fits, backtests)
-            if kept:
-                progress("Running again with the future replaced by noise", 0, 0)
-                audits.append(audit_with_noise(spec, kept, session, workers))
-            _stop_on_failure(audits)
-            predictions = pl.concat(
-                each.with_columns(model=pl.lit(name)) for name, each in forecasts.items()
-            )
-            baselines = [name for name, model in spec.models.items() if model.kind == "mean"]
-            history = History(out / "history", spec, forecasts, backtests, unseal)
-            selection = history.judge()
-            summary = {
-                "format": FORMAT,
-                "forecast": evaluate_forecasts(
-                    predictions,
-                    spec.label.horizon,
-                    probabilities=session.is_probability,
-                    baselines=baselines,
-                ),
-                "trading": {
-                    name: session.desk.results(each) | selection[name]
-                    for name, each in backtests.items()
-                }
-                if session.desk
-                else {},
-                "audit": {
-                    "verdict": overall(audits),
-                    "accepted": spec.audit.accept,
-                    "checks": [each.as_record() for each in audits],
-                },
-                "paths": run_paths(session, spec.paths, workers) if spec.paths else {},
-                **_describe(session, fits, about),
-                "run": {
-                    **workers.counts,
-                    "unsealed": history.is_unsealed,
-                },
-                "seal_was_opened": history.seal_was_opened,
-            }
-            progress("Writing the report", 0, 0)
-            history.save()
-            _publish(out, summary, predictions, session, fits, backtests)
-    return Results(out)
+        screening = screen(spec, inputs, prepared, thorough)
+        inputs_to_alter = inputs if thorough else None
+        del inputs  # the data may be as large as the features
 
+        waiting = f"Waiting for another run in {out}"
+        stack.enter_context(taking_turn(out, lambda: progress(waiting, 0, 0)))
+        check_name(out, name)  # that run may have taken it
+        require_room(out, findings.file_names(contestants, plan))
+        history = History.read(out / layout.HISTORY)
 
-def _check_before_fitting(
-    session: Session, inputs: Inputs, thorough: bool
-) -> tuple[list[dict[str, Any]], list[AuditResult]]:
-    findings = check_panel(session.panel)
-    replay = replay_features(session.study, inputs, thorough)
-    survivors_only = session.panel.has_returns and any(
-        finding.check == "survivors only" for finding in findings
-    )
-    audits = [
-        replay,
-        screen_features(session.study, session.features, session.labels, thorough),
-        check_universe(session.panel, replay, survivors_only),
-    ]
-    _stop_on_failure(audits)
-    return [finding.as_record() for finding in findings], audits
+        progress("Writing the feature and label stores", 0, 0)
+        tables = store_tables(out / layout.STORE, prepared.features, prepared.labels)
+        keys = prepared.features.select(KEYS)
+        del prepared  # the design takes its place in memory
+        design = read_design(out / layout.STORE, tables, keys, plan.calendar)
+        fits = fit_all(contestants, design, plan, workers)
 
+        progress("Evaluating", 0, 0)
+        forecasts = forecast(fits, design, plan, cores)
+        audits = [*screening.audits, *audit_records(plan, design, fits, forecasts)]
+        if inputs_to_alter:
+            progress("Running again with the future replaced by noise", 0, 0)
+            audits.append(audit_with_noise(spec, inputs_to_alter, plan, contestants, workers, out))
+        stop_on_failure(audits)
+        spread = _run_paths(spec, contestants, design, plan, workers)
 
-def _stop_on_failure(audits: list[AuditResult]) -> None:
-    failed = [audit for audit in audits if audit.verdict == "fail"]
-    if failed:
-        only_screened = all(audit.check == "timing screen" for audit in failed)
-        remedy = (
-            f"\nDelay those features, or accept them with `accept = {failed[0].flagged}` under "
-            "[audit]."
-            if only_screened
-            else ""
-        )
-        raise AuditError(
-            "The study looks ahead, and was stopped.\n" + "\n".join(map(str, failed)) + remedy
-        )
+        progress("Writing the report", 0, 0)
+        done = _Done(contestants, plan, screening, tables, fits, forecasts, audits, spread)
+        path = _save(spec, done, history, out, name, unseal)
+        return Results(out, int(path.name))
 
 
 @contextmanager
-def _locked(out: Path, progress: Progress) -> Iterator[None]:
-    """One run at a time writes to a folder. The system releases the lock if a run dies."""
-    out.mkdir(parents=True, exist_ok=True)
-    if not any((out / name).exists() for name in ("checkpoints", "results.json")) and (
-        taken := [name for name in _PUBLISHED if (out / name).exists()]
-    ):
-        raise InputError(
-            f"{out} holds {taken[0]}, which no study wrote and a run would replace. Choose "
-            "another folder."
-        )
-    lock = FileLock(out / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress(f"Waiting for another run in {out}", 0, 0)
-        lock.acquire()
-    try:
-        (out / "checkpoints").mkdir(exist_ok=True)
-        yield
-    finally:
-        lock.release()
+def _loading_models(study: Study, folder: Path) -> Iterator[dict[str, Contestant]]:
+    forecasters = make_forecasters(study.models, study.label, study.walk_forward, folder)
+    contestants = {name: Contestant(each, trace(each)) for name, each in forecasters.items()}
+    with importing_beside_estimators(study.models, folder):
+        yield contestants
 
 
-def _describe(
-    session: Session, fits: Mapping[str, list[Fit]], about: dict[str, Any]
-) -> dict[str, Any]:
-    calendar, design, records = session.calendar, session.design, next(iter(fits.values()))
-    refits = [
-        {
-            "train_from": calendar[fit.record["first_date"]],
-            "train_to": calendar[fit.record["last_date"]],
-            "rows": fit.record["rows"],
-            "test_from": calendar[window.refit],
-            "test_to": calendar[window.stop - 1],
-        }
-        for window, fit in zip(session.windows, records, strict=True)
-    ]
-    about = {
-        **about,
-        "first": calendar[0],
-        "last": calendar[-1],
-        "stores": session.tables,
-        "stored_features": session.timing,
-        "function_probes": session.probes,
-        "levels": {design.names[column]: levels for column, levels in design.levels.items()},
-    }
-    return {
-        "study": session.study.model_dump(exclude_none=True, warnings=False),
-        "data": about,
-        "refits": refits,
-        "models": {
-            name: {
-                "last": _model_path(name, len(own) - 1, own[-1]).as_posix(),
-                "explained": explain(own[-1].model, design),
-            }
-            for name, own in fits.items()
-        },
-        "versions": library_versions(),
-    }
-
-
-def _model_path(name: str, refit: int, fit: Fit) -> Path:
-    return Path("models", file_name(name), f"{refit + 1:03}{model_suffix(fit.model)}")
-
-
-def _publish(
-    out: Path,
-    summary: dict[str, Any],
-    predictions: pl.DataFrame,
-    session: Session,
-    fits: dict[str, list[Fit]],
-    backtests: Mapping[str, Backtest],
-) -> None:
-    """Build everything aside, then move it in. results.json, which marks a whole set, goes last."""
-    staging = out / ".staging"
-    shutil.rmtree(staging, ignore_errors=True)
-    (staging / "ledgers").mkdir(parents=True)
-    predictions.select(*KEYS, "model", "prediction", "label").write_parquet(
-        staging / "predictions.parquet"
+def _run_paths(
+    study: Study,
+    contestants: Mapping[str, Contestant],
+    design: Design,
+    plan: Plan,
+    workers: Workers,
+) -> Spread:
+    if study.paths is None:
+        return Spread({})
+    splitter = CombinatorialPurgedKFold(
+        study.paths.n_splits,
+        study.paths.n_test_splits,
+        study.label_wait,
+        study.walk_forward.embargo_for(study.label),
     )
-    session.trials(fits).write_parquet(staging / "trials.parquet")
-    for name, backtest in backtests.items():
-        backtest.ledger.write_parquet(staging / "ledgers" / f"{file_name(name)}.parquet")
-    for name, own in fits.items():
-        (staging / "models" / file_name(name)).mkdir(parents=True)
-        for refit, fit in enumerate(own):
-            save_fitted(fit.model, staging / _model_path(name, refit, fit))
-    write_json(staging / "results.json", summary)
-    Results(staging).write_report()
-    for name in reversed(_PUBLISHED):
-        if (out / name).exists():
-            os.replace(out / name, staging / f"old-{name}")
-    for name in _PUBLISHED:
-        os.replace(staging / name, out / name)
-    shutil.rmtree(staging)
+    return run_paths(splitter, contestants, design, plan.desk, workers)
+
+
+@dataclass(frozen=True)
+class _Done:
+    """The stages of a study that has passed its audits."""
+
+    contestants: Mapping[str, Contestant]
+    plan: Plan
+    screening: Screening
+    tables: Tables
+    fits: Fits
+    forecasts: Forecasts
+    audits: list[AuditResult]
+    spread: Spread
+
+
+def _save(
+    study: Study, done: _Done, history: History, out: Path, name: str | None, unseal: bool
+) -> Path:
+    baselines = [
+        each for each, (forecaster, _) in done.contestants.items() if forecaster.is_baseline
+    ]
+    audit = findings.summarise_audits(done.audits, study.audit.accept)
+    evaluation = evaluate(done.forecasts, study.label, done.plan.desk, baselines, history, audit)
+    sealed_from = study.walk_forward.sealed_from
+    opens_seal = unseal and sealed_from is not None
+    found = Findings(
+        forecast=evaluation.decided.forecast,
+        trading=evaluation.decided.trading,
+        verdicts=evaluation.decided.verdicts,
+        audit=audit,
+        paths=done.spread.by_model,
+        study=study.as_settings(),
+        data=findings.summarise_data(done.screening, done.plan, done.tables, done.fits),
+        refits=findings.summarise_refits(done.plan, done.fits),
+        models=findings.summarise_models(done.contestants, done.fits),
+        versions=library_versions(),
+        run=Work(
+            fitted=done.fits.fitted + done.spread.fitted,
+            reused=done.fits.reused + done.spread.reused,
+            unsealed=opens_seal,
+        ),
+        seal_was_opened=opens_seal or history.has_unsealed(sealed_from),
+    )
+    # The history comes first, so that no result can be seen without being counted.
+    save_trials(out / layout.HISTORY, evaluation.trials)
+    if opens_seal:
+        save_unsealing(out / layout.HISTORY, sealed_from)
+    files = findings.files(done.plan, done.fits, done.forecasts)
+    return publish(out, found, files, name, draw_report)

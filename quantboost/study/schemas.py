@@ -1,4 +1,4 @@
-"""JSON Schemas of the study file and of a row of each table.
+"""JSON Schemas of the study file, of results.json and of a row of each table.
 
 `python -m quantboost.study.schemas FOLDER` writes them.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from quantboost.runs.record import RunRecord
 from quantboost.study.spec import Study
 from quantboost.trading.simulator import LEDGER
 
@@ -57,6 +58,7 @@ TABLES: dict[str, tuple[str, bool, dict[str, Any]]] = {
 
 
 def schemas() -> dict[str, dict[str, Any]]:
+    """Each schema, by the name of its file."""
     models: dict[str, type[BaseModel]] = {
         name: create_model(
             name,
@@ -66,7 +68,8 @@ def schemas() -> dict[str, dict[str, Any]]:
         )
         for name, (about, is_open, columns) in TABLES.items()
     }
-    return {name: model.model_json_schema() for name, model in ({"study": Study} | models).items()}
+    models = {"study": Study, "results": RunRecord, **models}
+    return {name: model.model_json_schema() for name, model in models.items()}
 
 
 if __name__ == "__main__":

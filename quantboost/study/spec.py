@@ -1,6 +1,8 @@
 """The study file."""
 
 import datetime as dt
+import inspect
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic.json_schema import SkipJsonSchema
 from quantboost.errors import InputError, suggest
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
+from quantboost.files import as_json
 from quantboost.panel.panel import MarketColumns
 from quantboost.reading.durations import check_duration
 from quantboost.reading.tables import ReadOptions
@@ -19,16 +22,23 @@ from quantboost.spec import Spec
 from quantboost.trading.portfolios import Portfolio
 
 Moment = Annotated[int | dt.date | dt.datetime, Field(union_mode="left_to_right")]
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # in a repr, and new in each process
+
+StudyLike = str | Path | Mapping[str, Any]
 Share = Annotated[float, Field(ge=0)]
 
 
 class Source(ReadOptions):
+    """A table to read."""
+
     path: str | None = Field(None, description="A file or folder, relative to the study file.")
     frame: SkipJsonSchema[Any] = Field(None, exclude=True)
     published: str | None = Field(None, description="Where to get the file, said if it is absent.")
 
 
 class Data(Source, MarketColumns):
+    """The market: where it is, and what its columns mean."""
+
     sample: Literal["us_stocks"] | None = Field(
         None, description="Bundled prices, instead of a path."
     )
@@ -46,11 +56,15 @@ class Data(Source, MarketColumns):
 
 
 class Universe(Source):
+    """Membership spells."""
+
     start: str = Field("start", description="The column of each spell's first date.")
     end: str = Field("end", description="The column of the date on which it left; empty if never.")
 
 
 class WalkForwardPlan(Spec):
+    """When to refit, on which dates, and how to tune."""
+
     first_test: Moment
     refit_every: int | str = Field("1y", description="A count of dates, or a calendar period.")
     window: int | str | None = Field(
@@ -73,6 +87,10 @@ class WalkForwardPlan(Spec):
                 raise ValueError(f"{name} must be at least 1.")
         return self
 
+    def embargo_for(self, label: Label) -> int:
+        """The embargo in dates, which by default is the horizon of the `label`."""
+        return label.horizon if self.embargo is None else self.embargo
+
 
 class Model(Spec):
     """Any further key is a setting of the estimator."""
@@ -81,7 +99,7 @@ class Model(Spec):
 
     kind: Literal["smooth", "dart", "linear", "mean", "estimator"]
     estimator: Any = Field(
-        None, description="For that kind: a class such as 'xgboost.XGBRegressor'."
+        None, description="For that kind: a class, as 'xgboost.XGBRegressor' or 'file.py:Class'."
     )
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         {}, description="Values to try, simplest first."
@@ -90,8 +108,15 @@ class Model(Spec):
         None, ge=1, description="Try only this many random draws from the grid."
     )
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of the estimator."""
+        return dict(self.model_extra or {})
+
 
 class Strategy(Portfolio):
+    """How forecasts become trades."""
+
     lag: int = Field(1, ge=0, description="Dates from a decision to its trade.")
     capital: float = Field(1e6, gt=0)
     band: float = Field(0, ge=0, lt=1, description="Skip orders below this share of the value.")
@@ -100,6 +125,8 @@ class Strategy(Portfolio):
 
 
 class CostPlan(Spec):
+    """What trading costs."""
+
     half_spread_bps: Share | str = Field(0.0, description="A number, or a column.")
     commission_bps: Share = 0
     impact: Share = 0
@@ -108,12 +135,16 @@ class CostPlan(Spec):
 
 
 class AuditPlan(Spec):
+    """Exceptions to the audits."""
+
     accept: list[str] = Field(
         [], description="Features to use although the timing screen flags them."
     )
 
 
 class Paths(Spec):
+    """Combinatorial backtest paths."""
+
     n_splits: int = Field(6, ge=3)
     n_test_splits: int = Field(2, ge=2)
 
@@ -121,11 +152,9 @@ class Paths(Spec):
 def _as_model(value: Any) -> Any:
     if hasattr(value, "fit"):
         return {"kind": "estimator", "estimator": value}
-    return (
-        {"kind": "estimator", **value}
-        if isinstance(value, dict) and "estimator" in value
-        else value
-    )
+    if isinstance(value, dict) and "estimator" in value:
+        return {"kind": "estimator", **value}
+    return value
 
 
 def _as_feature(value: Any) -> Any:
@@ -133,6 +162,8 @@ def _as_feature(value: Any) -> Any:
 
 
 class Study(Spec):
+    """A study file, or a dict of the same shape."""
+
     title: str | None = None
     data: Data
     actions: Source | None = Field(None, description="Splits, dividends and corrected prices.")
@@ -172,11 +203,41 @@ class Study(Spec):
 
     @property
     def lag(self) -> int:
+        """The dates from a decision to its trade."""
         return self.strategy.lag if self.strategy else 0
 
+    @property
+    def label_wait(self) -> int:
+        """The dates from a decision until its label is known."""
+        return self.label.reach(self.lag) + self.label.delay
 
-def load_study(study: str | Path | Mapping[str, Any]) -> tuple[Study, Path]:
-    """The study, and the folder that its paths start from."""
+    def as_settings(self) -> dict[str, Any]:
+        """Every setting, defaults included, in JSON's types."""
+        settings = self.model_dump(exclude_none=True, warnings=False)
+        for name, model in self.models.items():
+            if model.estimator is not None:  # pydantic takes our boosters for plain dataclasses
+                settings["models"][name]["estimator"] = model.estimator
+        return plain_settings(settings)
+
+
+def plain_settings(value: Any) -> Any:
+    """A `value` in JSON's types, with code by its name and an estimator by its own settings."""
+    if isinstance(value, dict):
+        return {str(key): plain_settings(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_settings(item) for item in value]
+    if isinstance(value, type) or inspect.isroutine(value):
+        return value.__qualname__
+    if hasattr(value, "get_params"):
+        own = {key: item for key, item in value.get_params(deep=False).items() if item is not None}
+        return {"class": type(value).__name__, **plain_settings(own)}
+    if isinstance(value, str) or not isinstance(plain := as_json(value), str):
+        return as_json(value)
+    return _ADDRESS.sub("", plain)
+
+
+def load_study(study: StudyLike) -> tuple[Study, Path]:
+    """The checked `study`, and the folder that its paths start from."""
     if isinstance(study, Mapping):
         return Study.checked(dict(study), "The study"), Path()
     path = Path(study)

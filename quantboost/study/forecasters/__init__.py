@@ -1,0 +1,1 @@
+"""What a study can forecast with, behind one protocol."""

@@ -1,0 +1,65 @@
+"""The fourth stage: each model's out-of-sample forecasts, and the trades that they lead to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from quantboost.errors import at_place
+from quantboost.reading.frames import KEYS
+from quantboost.study.design import Design
+from quantboost.study.fits import Fits, place_of
+from quantboost.study.prepared import Plan
+from quantboost.trading.backtest import Backtest
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """What each model said, and what trading on that gave."""
+
+    # Of entity, time, label, prediction, and the training mean as baseline.
+    by_model: Mapping[str, pl.DataFrame]
+    backtests: Mapping[str, Backtest]  # empty without a strategy
+
+    def stacked(self) -> pl.DataFrame:
+        """All models' forecasts in one frame, with a column `model`."""
+        return pl.concat(
+            rows.with_columns(model=pl.lit(name)) for name, rows in self.by_model.items()
+        )
+
+
+def forecast(fits: Fits, design: Design, plan: Plan, threads: int) -> Forecasts:
+    """Forecast every row from the first refit on, each with the latest fit before it.
+
+    Args:
+        fits: Each model's fits.
+        design: The rows.
+        plan: The windows that were fitted, and the desk that trades.
+        threads: The most to use.
+    """
+    windows = plan.windows
+    blocks = _rows_by_window(design, plan)
+    means = [design.y[design.training_rows(window)].mean() for window in windows]
+    rows = design.rows.select(*KEYS, "label")[np.concatenate(blocks)]
+    rows = rows.with_columns(baseline=np.repeat(means, list(map(len, blocks))))
+    by_model = {}
+    for name, own in fits.by_model.items():
+        predictions = []
+        for fit, window, block in zip(own, windows, blocks, strict=True):
+            with at_place(place_of(name, plan.calendar[window.refit])):
+                predictions.append(fit.model.predict(design.features, block, threads))
+        by_model[name] = rows.with_columns(prediction=np.concatenate(predictions))
+    if plan.desk is None:
+        return Forecasts(by_model, {})
+    return Forecasts(by_model, {name: plan.desk.trade(each) for name, each in by_model.items()})
+
+
+def _rows_by_window(design: Design, plan: Plan) -> list[np.ndarray]:
+    """The numbers of the rows that each window forecasts, by time and then entity."""
+    order = design.rows.select(pl.arg_sort_by("time", "entity")).to_series().to_numpy()
+    dates = design.dates[order]
+    return [
+        order[np.searchsorted(dates, window.refit) : np.searchsorted(dates, window.stop)]
+        for window in plan.windows
+    ]
