@@ -13,7 +13,7 @@ from quantboost.boosting.smooth.gates import (
     apply_gate,
     squash_slope,
 )
-from quantboost.kernels.compiled import exact_kernel, step
+from quantboost.kernels.compiled import exact_kernel, kernel, step
 from quantboost.kernels.team import Seat, Team, block_bounds, count_blocks, tasks
 
 _BLOCK = 256
@@ -67,13 +67,14 @@ class SmoothForest:
         self, prepared: Any, trees: np.ndarray, weights: np.ndarray, out: np.ndarray, team: Team
     ) -> None:
         """Add some trees' weighted outputs to `out`."""
+        add_trees = _add_in_training if out.dtype == np.float32 else _add_in_forecasts
         scratch = self._scratch(team, out.dtype)
         arrays = self._arrays()
         work_per_tree = _WORK_PER_ROW * len(out)
         for batch in team.batches(len(trees), work_per_tree):
             some = trees[batch]
             work = work_per_tree * len(some)
-            team.run(_add_trees, work, arrays, *prepared, some, weights[batch], *scratch, out)
+            team.run(add_trees, work, (arrays, *prepared, some, weights[batch], *scratch, out))
 
     def gradient(self, values: np.ndarray, weights: np.ndarray, team: Team) -> np.ndarray:
         """The derivative of the weighted sum of trees by each feature, as (features, rows)."""
@@ -116,7 +117,7 @@ def _fill_gates(
         apply_gate(s, forest.gates[tree, level], table, forest.logistic)
 
 
-@exact_kernel
+@step
 def _add_trees(
     seat: Seat,
     forest: _Arrays,
@@ -141,6 +142,19 @@ def _add_trees(
                 scratch[me],
                 out[first:stop],
             )
+
+
+# A step is compiled once for each type, with its first caller's arithmetic. Growing a tree uses the
+# gates' steps in float32 with fast arithmetic, so every float32 caller has to do the same.
+# Otherwise a fit would depend on the order in which the kernels were compiled.
+@kernel
+def _add_in_training(seat: Seat, arguments: tuple[Any, ...]) -> None:
+    _add_trees(seat, *arguments)
+
+
+@exact_kernel
+def _add_in_forecasts(seat: Seat, arguments: tuple[Any, ...]) -> None:
+    _add_trees(seat, *arguments)
 
 
 @exact_kernel
