@@ -74,8 +74,10 @@ def _price_growth(quotes: pl.DataFrame, has_actions: bool) -> pl.Series:
         # An action on a date without a price counts at the next price. So they accumulate over
         # stretches of rows, each of which ends at a price.
         stretch = price.is_not_null().shift(1, fill_value=True).cum_sum()
-        split = split.cum_prod().over("entity", stretch)
-        dividend = dividend.cum_sum().over("entity", stretch)
+        shares = split.cum_prod()
+        # A dividend is paid on the shares held on its own date, before any later split.
+        dividend = ((dividend * shares).cum_sum() / shares).over("entity", stretch)
+        split = shares.over("entity", stretch)
     last_seen = price.forward_fill().shift().over("entity")
     return quotes.select((price + dividend) * split / last_seen).to_series()
 

@@ -85,6 +85,15 @@ def test_splits_dividends_and_corrections():
     assert found == pytest.approx({2: 0.1})
 
 
+@pytest.mark.parametrize(("paid_on", "split_on", "growth"), [(1, 2, 1.0), (2, 1, 1.02)])
+def test_a_dividend_during_a_halt_is_paid_on_the_shares_held_then(paid_on, split_on, growth):
+    actions = pl.DataFrame(
+        {"entity": "A", "time": [paid_on, split_on], "dividend": [2, None], "split": [None, 2]}
+    )
+    found = labels(one(p=[100, None, 49]), {"horizon": 2}, price="p", actions=actions)
+    assert found == pytest.approx({0: growth - 1})
+
+
 def test_built_in_features_equal_pandas_on_the_calendar():
     market = (
         qb.synthetic_market(8, 120, seed=2).sample(fraction=0.95, shuffle=True, seed=0).to_pandas()
