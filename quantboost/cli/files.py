@@ -9,10 +9,13 @@ import polars as pl
 from quantboost.cli.terminal import say, show_table
 from quantboost.errors import InputError
 from quantboost.panel.checks import check_table
-from quantboost.panel.panel import MarketColumns
+from quantboost.panel.columns import MarketColumns
 from quantboost.reading.dates import parse_times
+from quantboost.reading.keys import find_column
 from quantboost.reading.layout import name_key
-from quantboost.reading.tables import ENTITY_NAMES, ReadOptions, find_column, read
+from quantboost.reading.options import ReadOptions
+from quantboost.reading.tables import read
+from quantboost.reading.values import ENTITY_NAMES
 
 _PRICE_NAMES = ("adj_close", "adjusted_close", "close", "close/last", "closing_price", "price")
 _MOST_COLUMNS = 40

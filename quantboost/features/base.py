@@ -8,7 +8,8 @@ from pydantic import Field
 
 from quantboost.errors import InputError
 from quantboost.panel.clock import instants
-from quantboost.panel.panel import TURNOVER, Panel
+from quantboost.panel.columns import TURNOVER
+from quantboost.panel.panel import Panel
 from quantboost.spec import Spec
 from quantboost.store.matching import match_rows
 

@@ -11,7 +11,8 @@ from quantboost.features import cross_section
 from quantboost.features.base import Context, Feature
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
-from quantboost.panel.panel import MEMBER, MarketColumns, Panel
+from quantboost.panel.columns import MEMBER, MarketColumns
+from quantboost.panel.panel import Panel
 from quantboost.reading.dates import drop_midnight
 from quantboost.reading.frames import KEYS, like, to_polars
 from quantboost.spec import Spec

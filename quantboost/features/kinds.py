@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from quantboost.features.base import Context, Feature, Window, enough
 from quantboost.features.supplied import Column, Function, Stored
-from quantboost.panel.panel import LEVEL, MEMBER, RETURN, TURNOVER
+from quantboost.panel.columns import LEVEL, MEMBER, RETURN, TURNOVER
 
 
 class Return(Feature):

@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from quantboost.errors import InputError
 from quantboost.features.base import Window
 from quantboost.features.cross_section import centred_rank
-from quantboost.panel.panel import DATE, EXIT, LEVEL, MEMBER, Panel
+from quantboost.panel.columns import DATE, EXIT, LEVEL, MEMBER
+from quantboost.panel.panel import Panel
 from quantboost.reading.frames import KEYS
 from quantboost.spec import Spec
 

@@ -20,7 +20,7 @@ from quantboost.reading.frames import (
     require_unique,
     to_polars,
 )
-from quantboost.reading.tables import find_column
+from quantboost.reading.keys import find_column
 from quantboost.store.features import FeatureStore
 from quantboost.store.matching import combine_periods
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from quantboost.panel.calendar import elapsed_days
-from quantboost.panel.panel import DATE, DELISTED, LISTED, RETURN, MarketColumns, Panel
+from quantboost.panel.columns import DATE, DELISTED, LISTED, RETURN, MarketColumns
+from quantboost.panel.panel import Panel
 from quantboost.reading.frames import KEYS
 
 _SIGNIFICANT_FIGURES = 4

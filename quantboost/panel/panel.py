@@ -7,35 +7,15 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.panel.columns import (
-    DATE,
     DELISTED,
-    EXIT,
-    LEVEL,
     LISTED,
     MEMBER,
-    RETURN,
-    ROW,
-    TURNOVER,
     MarketColumns,
 )
 from quantboost.panel.returns import with_returns
 from quantboost.panel.rows import CalendarRows, fill_dates
 from quantboost.panel.universe import is_member
 from quantboost.reading.frames import KEYS, require_columns, require_complete, require_unique
-
-__all__ = [
-    "DATE",
-    "DELISTED",
-    "EXIT",
-    "LEVEL",
-    "LISTED",
-    "MEMBER",
-    "RETURN",
-    "ROW",
-    "TURNOVER",
-    "MarketColumns",
-    "Panel",
-]
 
 
 @dataclass(frozen=True)

@@ -15,22 +15,11 @@ from quantboost.errors import InputError
 from quantboost.reading.cells import read_cells
 from quantboost.reading.filings import read_company_facts
 from quantboost.reading.frames import KEYS
-from quantboost.reading.keys import find_column, name_keys, sort_rows
+from quantboost.reading.keys import name_keys, sort_rows
 from quantboost.reading.layout import find_table, name_key, stack_entities
 from quantboost.reading.options import ReadOptions
 from quantboost.reading.paths import is_gzipped, naming
-from quantboost.reading.values import ENTITY_NAMES, type_values
-
-__all__ = [
-    "ENTITY_NAMES",
-    "ReadOptions",
-    "Reading",
-    "find_column",
-    "name_keys",
-    "read",
-    "read_table",
-    "sort_rows",
-]
+from quantboost.reading.values import type_values
 
 _SUFFIXES_IN_FOLDERS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
 _MOST_NOTES_PER_FOLDER = 5

@@ -39,7 +39,6 @@ def taking_turn(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Ite
                 on_wait()
                 lock.acquire()
             _clear_unfinished(folder)
-            top_level.require_latest_is_ours(folder)
             _keep_top_level_run(folder)
         yield
     finally:
@@ -62,18 +61,14 @@ def _clear_unfinished(folder: Path) -> None:
 
 
 def _keep_top_level_run(folder: Path) -> None:
-    """Plain top-level files, as in format 1 or in a copied folder, become a run like any other."""
-    results = folder / layout.RESULTS
-    if results.is_symlink() or top_level.shown_run(folder) is None:
+    """A run that is only at the top level, as in format 1, gets a folder like any other."""
+    if top_level.shown_run(folder) != folder.resolve():
         return
-    run = SavedRun(folder)
-    if not layout.is_run_folder(run.path):
-        staging = temporary_path(folder / layout.RUNS)
-        for file in run.files:
-            if (folder / file).is_file():
-                write_file(staging / file, (folder / file).read_bytes())
-        os.rename(staging, layout.next_run_folder(folder))
-    top_level.replace_copies_with_links(folder, run)
+    staging = temporary_path(folder / layout.RUNS)
+    for file in SavedRun(folder).files:
+        if (folder / file).is_file():
+            write_file(staging / file, (folder / file).read_bytes())
+    os.rename(staging, layout.next_run_folder(folder))
 
 
 def check_name(folder: Path, name: str | None) -> None:
@@ -120,6 +115,7 @@ def publish(
         write_file(staging / layout.REPORT, draw_report(staged))
         top_level.require_room(folder, staged.files)
         with writing(path):
+            top_level.replace_copies_with_links(folder)
             # A run does not count while such a link lies beside it. The switch uses the link up.
             link = top_level.link_to_be_latest(path, path.parent)
             os.rename(staging, path)

@@ -8,6 +8,7 @@ import contextlib
 import errno
 import filecmp
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -69,8 +70,20 @@ def _refuse(folder: Path, obstacles: list[Path]) -> InputError:
 def require_room(folder: Path, files: Iterable[str]) -> None:
     """Refuse if showing these `files` in a results `folder` would replace any of the user's."""
     obstacles = [path for file in files if (path := _obstacle(folder, file))]
+    if not _may_replace_latest(folder):
+        obstacles.append(folder / layout.RUNS / layout.LATEST)
     if obstacles:
         raise _refuse(folder, list(dict.fromkeys(obstacles)))
+
+
+def _may_replace_latest(folder: Path) -> bool:
+    latest = folder / layout.RUNS / layout.LATEST
+    if latest.is_symlink():
+        return layout.is_run_folder(latest.parent / latest.readlink())
+    if not latest.is_dir():
+        return not latest.exists()
+    files = [path for path in latest.rglob("*") if path.is_symlink() or not path.is_dir()]
+    return all(_is_spare_copy(path, folder, path.relative_to(latest).as_posix()) for path in files)
 
 
 def remove_with_empty_parents(folder: Path, file: str) -> None:
@@ -88,23 +101,6 @@ def _run_files_in(folder: Path) -> list[str]:
         path for pattern in layout.RUN_FILES if "*" in pattern for path in folder.glob(pattern)
     ]
     return [*named, *(path.relative_to(folder).as_posix() for path in nested)]
-
-
-def require_latest_is_ours(folder: Path) -> None:
-    """Clear `runs/latest` of a results `folder` if it is a copy, and refuse if it is the user's."""
-    latest = folder / layout.RUNS / layout.LATEST
-    if latest.is_symlink():
-        if not layout.is_run_folder(latest.parent / latest.readlink()):
-            raise _refuse(folder, [latest])
-        return
-    if latest.is_dir():
-        for file in _run_files_in(latest):
-            if _is_spare_copy(latest / file, folder, file):
-                remove_with_empty_parents(latest, file)
-        with contextlib.suppress(OSError):
-            latest.rmdir()
-    if latest.exists():
-        raise _refuse(folder, [latest])
 
 
 def link_to_be_latest(run: Path, place: Path) -> Path | None:
@@ -135,8 +131,7 @@ def show_run(folder: Path, files: list[str], link: Path) -> None:
     """
     # A link for a file that only the new run has leads nowhere until the switch.
     for file in files:
-        if not os.path.lexists(folder / file):
-            _link(folder, file)
+        _link(folder, file)
     with writing(folder / layout.RUNS / layout.LATEST):
         os.replace(link, folder / layout.RUNS / layout.LATEST)
 
@@ -147,25 +142,27 @@ def copy_run(folder: Path, run: SavedRun) -> None:
         write_file(folder / file, run.read(file))
 
 
-def replace_copies_with_links(folder: Path, run: SavedRun) -> None:
-    """In a results `folder` that shows a `run` as plain files, show it through links instead."""
-    link = link_to_be_latest(run.path, folder)
-    if link is None:
+def replace_copies_with_links(folder: Path) -> None:
+    """Show the same run in a results `folder`, through links alone. Needs `require_room` first."""
+    latest = folder / layout.RUNS / layout.LATEST
+    if latest.is_dir() and not latest.is_symlink():
+        shutil.rmtree(latest)
+    path = shown_run(folder)
+    if path is None:
         return
-    show_run(folder, [], link)
-    for file in run.files:
-        if _is_spare_copy(folder / file, folder, file):
+    copies = [each for each in SavedRun(path).files if _is_spare_copy(folder / each, folder, each)]
+    if copies and (link := link_to_be_latest(path, folder)):
+        show_run(folder, [], link)
+        for file in copies:
             _link(folder, file)
 
 
 def remove_leftovers(folder: Path) -> None:
     """Remove those of our top-level files in `folder` that are not the shown run's."""
-    try:
-        shown = set(SavedRun(folder).files)
-    except InputError:  # there is no run to show, or it is damaged
-        shown = {file for file in _run_files_in(folder) if (folder / file).exists()}
+    path = shown_run(folder)
     for file in _run_files_in(folder):
-        if file not in shown and _is_ours(folder, file):
+        is_stale = path is not None and not (path / file).exists()
+        if (is_stale or not (folder / file).exists()) and _is_ours(folder, file):
             remove_with_empty_parents(folder, file)
 
 

@@ -8,7 +8,7 @@ from quantboost.errors import InputError
 from quantboost.panel.clock import Duration, instants, later
 from quantboost.reading.dates import drop_midnight, read_spelled
 from quantboost.reading.frames import describe_row, require_columns, to_polars
-from quantboost.reading.tables import sort_rows
+from quantboost.reading.keys import sort_rows
 from quantboost.store.tables import Store
 
 

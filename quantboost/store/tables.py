@@ -16,7 +16,7 @@ from quantboost.files import write_failure, writing
 from quantboost.panel.clock import kind_of, localise
 from quantboost.reading.dates import drop_midnight, read_spelled
 from quantboost.reading.frames import describe_row, entity_text, require_complete, to_polars
-from quantboost.reading.tables import sort_rows
+from quantboost.reading.keys import sort_rows
 from quantboost.store.damage import UNREADABLE, damage_to, damaged_data, damaged_log
 
 FORMAT = 1

@@ -15,11 +15,12 @@ from quantboost.errors import AuditError
 from quantboost.features.supplied import Column, Function
 from quantboost.panel.checks import check_panel
 from quantboost.panel.clock import instants
-from quantboost.panel.panel import MEMBER, Panel
+from quantboost.panel.columns import MEMBER
+from quantboost.panel.panel import Panel
 from quantboost.reading.dates import as_clock
 from quantboost.reading.frames import KEYS
+from quantboost.reading.keys import find_column
 from quantboost.reading.layout import name_key
-from quantboost.reading.tables import find_column
 from quantboost.study.inputs import Inputs
 from quantboost.study.prepared import Prepared, study_features
 from quantboost.study.spec import Study

@@ -13,7 +13,8 @@ from quantboost.panel.panel import Panel
 from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
 from quantboost.reading.dates import parse_times
 from quantboost.reading.frames import to_polars
-from quantboost.reading.tables import find_column, name_keys, read
+from quantboost.reading.keys import find_column, name_keys
+from quantboost.reading.tables import read
 from quantboost.study.spec import Data, Source, Study
 
 

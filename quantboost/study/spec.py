@@ -15,9 +15,9 @@ from quantboost.errors import InputError, suggest
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
 from quantboost.files import as_json
-from quantboost.panel.panel import MarketColumns
+from quantboost.panel.columns import MarketColumns
 from quantboost.reading.durations import check_duration
-from quantboost.reading.tables import ReadOptions
+from quantboost.reading.options import ReadOptions
 from quantboost.spec import Spec
 from quantboost.trading.portfolios import Portfolio
 

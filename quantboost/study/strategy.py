@@ -8,8 +8,9 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.features.labels import Label
+from quantboost.panel.columns import DATE, EXIT, LISTED, RETURN, TURNOVER
 from quantboost.panel.matrices import Matrix, empty_matrix
-from quantboost.panel.panel import DATE, EXIT, LISTED, RETURN, TURNOVER, Panel
+from quantboost.panel.panel import Panel
 from quantboost.study.spec import CostPlan, Strategy
 from quantboost.trading.backtest import Backtest, make_terms, prepare_market
 from quantboost.trading.costs import Costs

@@ -1,6 +1,8 @@
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import polars as pl
 import pytest
@@ -126,3 +128,59 @@ def test_inspect_and_ingest(command, tmp_path):
     assert command(*ingest, "--entity", "symbol", "--delay", "45d")[0] == 0
     asked = {"entity": ["A", "A"], "time": ["2023-05-14", "2023-05-15"]}
     assert qb.FeatureStore(tmp_path / "store").as_of(asked, "eps")["Close"].to_list() == [None, 1.5]
+
+
+def test_list_compare_and_prune(command, folder):
+    study, out = folder / "study.toml", folder / "results/study"
+    assert "only one run" in command("compare", study)[2]
+    edit(study, "half_spread_bps = 3", "half_spread_bps = 30")
+    assert "Saved as run 2 (dear)" in command("run", study, "--name", "dear")[1]
+    assert "dear" in command("runs", study)[1]
+    status, printed, _ = command("compare", study)
+    assert status == 0 and "costs.half_spread_bps" in printed and "Worse" in printed
+    assert "dear against run 1" in (out / "comparison.html").read_text("utf-8")
+    for arguments in ([out, 1, "dear"], [1, 2, "--out", out], [out / "runs/0001", out], [out, 1]):
+        assert command("compare", *arguments)[1] == printed
+    assert "Did you mean 'dear'" in command("compare", study, 1, "deer")[2]
+    assert "runs/0001/report.html" in command("report", study, "--run", 1)[1]
+    assert command("predict", study, "--run", 1)[0] == 0
+    assert command("prune", study)[0] == 2
+    assert "Deleted 1 run: 1." in command("prune", study, "--keep", 1)[1]
+
+
+def test_predict_replaces_only_its_own_table(command, folder):
+    market = (folder / "market.csv").read_bytes()
+    files = ["weights.csv", "weights.csv", "market.csv"]
+    found = [command("predict", folder / "study.toml", "--csv", folder / each)[0] for each in files]
+    assert found == [0, 0, 2] and (folder / "market.csv").read_bytes() == market
+
+
+def test_a_fault_of_ours_is_not_a_failed_audit(command, folder, monkeypatch):
+    monkeypatch.setattr("quantboost.study.runner.prepare", None)
+    assert command("run", folder / "study.toml")[0] == 3
+
+
+def test_ctrl_c_stops_even_native_code_and_keeps_finished_fits(folder, tmp_path):
+    (folder / "stuck.py").write_text(
+        "import itertools, pathlib\nfrom sklearn.linear_model import Ridge\nclass Stuck(Ridge):\n"
+        f"    def fit(self, X, y):\n        pathlib.Path({str(tmp_path / 'stuck')!r}).touch()\n"
+        "        sum(itertools.repeat(0))  # never returns to Python\n"
+    )
+    study = folder / "study.toml"
+    edit(study, "[strategy]", 'stuck = { estimator = "stuck.py:Stuck" }\n[strategy]')
+    process = subprocess.Popen(
+        [sys.executable, "-m", "quantboost", "run", study, "--out", tmp_path / "out"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as in a terminal
+        stderr=subprocess.PIPE,
+    )
+    try:
+        while not (tmp_path / "stuck").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
+    assert process.returncode == -signal.SIGINT
+    edit(study, "stuck =", "# stuck =")
+    assert qb.run_study(study, tmp_path / "out").summary["run"]["fitted"] == 0

@@ -8,7 +8,7 @@ import pytest
 
 import quantboost as qb
 from quantboost.panel.checks import check_table
-from quantboost.panel.panel import MarketColumns
+from quantboost.panel.columns import MarketColumns
 
 CLEAN = "date,ticker,price\n2023-05-04,A,1234.5\n2023-05-25,A,0.25\n"
 EXPECTED = [("A", dt.date(2023, 5, 4), 1234.5), ("A", dt.date(2023, 5, 25), 0.25)]

@@ -5,18 +5,26 @@ import pytest
 import quantboost as qb
 
 NAME = "<img src=x onerror=alert(1)> $\\bad$ _"
+OLS = {"ols": {"kind": "linear"}}
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_is_whole_offline_and_names_stay_text(study, tmp_path):
+@pytest.mark.parametrize("file", ["report.html", "comparison.html"])
+def test_the_page_is_whole_offline_and_names_stay_text(study, file, tmp_path):
     from playwright.sync_api import sync_playwright
 
     sections = {"title": NAME, "models": {NAME: {"kind": "smooth"}, "ols": {"kind": "linear"}}}
     results = qb.run_study(
         study(features={NAME: {"kind": "column", "column": "value", "delay": 0}}, **sections),
         tmp_path,
+        name=NAME,
     )
-    address, events = (tmp_path / "report.html").as_uri(), []
+    title = NAME
+    if file == "comparison.html":
+        results = qb.compare([qb.run_study(study(models=OLS), tmp_path, name="plain"), results])
+        results.write_html(tmp_path / file)
+        title = f"{NAME} against plain"
+    address, events = (tmp_path / file).as_uri(), []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
             viewport={"width": 375, "height": 700}
@@ -28,7 +36,7 @@ def test_the_page_is_whole_offline_and_names_stay_text(study, tmp_path):
             page.on(event, lambda what: events.append(what))
         page.goto(address)
         assert events == [address]
-        assert page.inner_text("h1") == NAME
+        assert page.inner_text("h1") == title
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [
             True
         ] * len(results.figures())

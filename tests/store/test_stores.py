@@ -184,3 +184,27 @@ def test_pandas_periods_float_identifiers_and_months_as_numbers(tmp_path):
     assert store.as_of(asked, "t")["x"].to_list() == [None, 1]
     with pytest.raises(qb.InputError, match="duration with its unit"):
         store.write("u", month.assign(time=202012), delay=6)
+
+
+@pytest.mark.parametrize("file", ["_delta_log/*0.json", "_delta_log/*1.json", "*.parquet"])
+@pytest.mark.parametrize("damage", ["garbled", "halved", "emptied", "without its last line"])
+def test_damage_to_a_store_is_named(tmp_path, file, damage):
+    store = qb.FeatureStore(tmp_path)
+    for period in (1, 2, 3):
+        store.write("t", {"time": [period], "x": [0.5]}, delay=0)
+    path = min((tmp_path / "t").glob(file))
+    content = path.read_bytes()
+    damaged = {
+        "garbled": content[::-1],
+        "halved": content[: len(content) // 2],
+        "emptied": b"",
+        "without its last line": content.rstrip().rpartition(b"\n")[0],
+    }
+    path.write_bytes(damaged[damage])
+    for use in (
+        lambda: store.read("t"),
+        lambda: store.as_of({"time": [3]}, "t"),
+        lambda: store.write("t", {"time": [1, 2, 3, 4], "x": [0.5] * 4}, delay=0),
+    ):
+        with pytest.raises(qb.StorageError, match=f"{path.name} is damaged.*backup"):
+            use()

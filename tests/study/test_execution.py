@@ -47,10 +47,24 @@ def test_a_killed_run_resumes(starter, tmp_path):
     assert_same(resumed, starter[1])
 
 
+def test_an_interrupt_abandons_long_fits_and_keeps_finished_ones(study, tmp_path):
+    def interrupt(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    endless = {"kind": "dart", "n_estimators": 100_000, "drop_rate": 1.0}  # hours of work
+    models = {"ols": {"kind": "linear"}, "dart": endless}
+    with pytest.raises(KeyboardInterrupt):
+        qb.run_study(study(models=models), tmp_path, progress=interrupt)
+    del models["dart"]
+    assert qb.run_study(study(models=models), tmp_path).summary["run"]["reused"] > 0
+
+
 def test_two_runs_share_a_folder(starter, tmp_path):
     runs = [start("quantboost", "run", starter[0], "--out", tmp_path) for _ in range(2)]
     assert [run.wait() for run in runs] == [0, 0]
-    assert_same(qb.Results(tmp_path), starter[1])
+    for number in (1, 2):
+        assert_same(qb.Results(tmp_path, number), starter[1])
 
 
 def test_dask_gives_the_local_results_even_if_a_worker_dies(starter, tmp_path):

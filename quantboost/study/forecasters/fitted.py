@@ -3,7 +3,6 @@
 So a fit that has just been made, one from a checkpoint and one in a saved run cannot differ.
 """
 
-import pickle
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from quantboost.errors import InputError
 from quantboost.study.forecasters.encoding import Encoding, Features
 from quantboost.study.forecasters.libraries import forecast_within, reporting_errors
 from quantboost.study.forecasters.linear import Linear
+from quantboost.study.forecasters.pickles import from_pickle
 
 BOOSTER_SUFFIX = ".qbm"
 LINEAR_SUFFIX = ".json"
@@ -36,7 +36,7 @@ class FittedModel:
         if self.suffix == LINEAR_SUFFIX:
             return Linear.from_bytes(self.content, source)
         try:
-            return pickle.loads(self.content)
+            return from_pickle(self.content)
         except Exception as error:
             raise InputError(
                 f"{source} cannot be unpickled ({error!r}). Install the libraries that it was "

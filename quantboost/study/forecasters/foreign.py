@@ -4,7 +4,6 @@ import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
@@ -23,6 +22,7 @@ from quantboost.study.forecasters.libraries import (
     parts_of,
     reporting_errors,
 )
+from quantboost.study.forecasters.pickles import to_pickle
 from quantboost.study.forecasters.protocol import Learned, Training
 from quantboost.study.forecasters.tuning import Tuning
 
@@ -84,7 +84,7 @@ class EstimatorForecaster:
             estimator = Pipeline([("impute", _imputer(features, form)), ("model", estimator)])
             tuning = tuning.within("model")
         tuned = tuning.fit(estimator, encoding.apply(features), training.y.copy(), training.spans)
-        model = FittedModel(cloudpickle.dumps(tuned.estimator), self.suffix, encoding)
+        model = FittedModel(to_pickle(tuned.estimator), self.suffix, encoding)
         model.predict(features, np.arange(len(training.y))[-_ROWS_TRIED:], threads)
         is_prefitted = any(isinstance(part, FrozenEstimator) for part in parts_of(tuned.estimator))
         return Learned(model, tuned.tried, tuned.splits, is_prefitted)
