@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 import quantboost as qb
 from benchmarks.common import table
 
+CLAIMS = ("yes", "qualified")
+
 
 def verdicts(seed: int, strength: float) -> tuple[bool, bool]:
     column = {"kind": "column", "delay": 1}
@@ -31,8 +33,10 @@ def verdicts(seed: int, strength: float) -> tuple[bool, bool]:
     }
     with tempfile.TemporaryDirectory() as folder:
         results = qb.run_study(study, folder)
-    return any(each["predicts"] for each in results.forecast.values()), any(
-        each["earns"] for each in results.trading.values()
+    models = results.record.verdicts.models.values()
+    return (
+        any(model.predicts.outcome in CLAIMS for model in models),
+        any(model.earns.outcome in CLAIMS for model in models),
     )
 
 
@@ -40,7 +44,7 @@ def claims_of_skill() -> str:
     """Whole studies of a smooth and a linear model on synthetic markets, with free trading.
 
     Each has 40 assets, 1,000 dates, a common factor and five-date labels. A report makes a claim
-    if it says "Yes" for either model.
+    if it says "Yes" for either model, with or without a qualification.
     """
     rows = []
     for strength, count in ((0.0, 200), (0.08, 20)):
