@@ -47,27 +47,40 @@ def file_of(reference: str, folder: Path) -> Path:
 
 
 @contextmanager
-def importing_beside(file: Path) -> Iterator[None]:
-    """Let code import the modules beside `file`, and forget them when the block ends.
+def importing_beside(file: Path | None) -> Iterator[None]:
+    """Let code import the modules beside `file`, if there is one, and forget them afterwards.
 
-    So the next block reads them afresh, and another study may have modules of the same names.
+    So the next block reads them afresh, and another folder may have modules of the same names.
     """
+    if file is None:
+        yield
+        return
+    folder = str(file.parent)
     known_modules = set(sys.modules)
     wrote_no_bytecode = sys.dont_write_bytecode
     # Last on the path, so that a file named like a library does not take its place.
-    sys.path.append(str(file.parent))
-    sys.path_importer_cache.pop(str(file.parent), None)
+    sys.path.append(folder)
+    sys.path_importer_cache.pop(folder, None)
     # Cached bytecode can outlive an edit made within the same second.
     sys.dont_write_bytecode = True
     try:
         yield
     finally:
         sys.dont_write_bytecode = wrote_no_bytecode
-        for name in [name for name in list(sys.modules) if name not in known_modules]:
-            source = own_file(sys.modules.get(name))
-            if source and source.is_relative_to(file.parent):
-                del sys.modules[name]
-        del sys.path[-1 - sys.path[::-1].index(str(file.parent))]
+        loaded = {name: sys.modules[name] for name in set(sys.modules) - known_modules}
+        for name in [name for name in loaded if _lies_within(loaded[name], file.parent)]:
+            del sys.modules[name]
+        # The user may have put this folder on the path too, earlier than ours.
+        ours = max(place for place, each in enumerate(sys.path) if each == folder)
+        del sys.path[ours]
+
+
+def _lies_within(module: ModuleType, folder: Path) -> bool:
+    """Whether a module is the user's, from `folder`. A package without __init__.py has no file."""
+    if file := own_file(module):
+        return file.is_relative_to(folder)
+    paths = vars(module).get("__path__", []) if isinstance(module, ModuleType) else []
+    return any(Path(path).is_relative_to(folder) and not is_installed(path) for path in paths)
 
 
 def load(reference: str, folder: Path) -> Any:
@@ -98,6 +111,6 @@ def load(reference: str, folder: Path) -> Any:
         finally:
             sys.modules.pop(module.__name__, None)
     if name not in vars(module):
-        defined = [each for each in vars(module) if not each.startswith("_")]
+        defined = [each for each, value in vars(module).items() if callable(value)]
         raise InputError(f"{path} defines no {name!r}. {suggest(name, defined)}")
     return vars(module)[name]

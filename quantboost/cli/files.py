@@ -34,6 +34,7 @@ def _first_named(frame: pl.DataFrame, names: tuple[str, ...], dtype: Any) -> str
 
 
 def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
+    """Print how a `file` is read with the options `given`, and check its `price` column."""
     frame, notes, unread = read(file, _read_options(given))
     columns = [
         (
@@ -84,6 +85,7 @@ def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
 
 
 def ingest_file(file: Path, store: Path, given: dict[str, Any]) -> None:
+    """Add a `file` to the feature `store` in that folder, with the options `given`."""
     from quantboost.reading.filings import read_company_facts
     from quantboost.reading.vintages import read_vintages
     from quantboost.store.features import FeatureStore

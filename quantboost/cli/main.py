@@ -11,6 +11,7 @@ import typer
 from quantboost.cli.process import in_a_prepared_process
 from quantboost.errors import AuditError, InputError
 from quantboost.files import write_failure
+from quantboost.runs.layout import folder_of
 
 FAILED_AUDIT = 1
 BAD_INPUT = 2
@@ -179,13 +180,11 @@ def audit(
 @in_a_prepared_process
 def report(folder: ResultsFolder, out: Out = None, run: Run = None) -> None:
     """Draw the report again from saved results, without refitting."""
-    from quantboost.cli.runs import folder_of
-    from quantboost.cli.studies import show_results
+    from quantboost.cli.studies import redraw_report
     from quantboost.report.results import Results
 
     results = Results(folder_of(folder, out), run)
-    results.write_report()
-    show_results(results)
+    redraw_report(results)
 
 
 @app.command()
@@ -208,7 +207,7 @@ def predict(
 @in_a_prepared_process
 def runs(folder: ResultsFolder, out: Out = None) -> None:
     """List the runs in a results folder."""
-    from quantboost.cli.runs import folder_of, show_runs
+    from quantboost.cli.runs import show_runs
 
     show_runs(folder_of(folder, out))
 
@@ -247,7 +246,7 @@ def prune(
     out: Out = None,
 ) -> None:
     """Delete old runs. Their trials still count when luck is judged."""
-    from quantboost.cli.runs import folder_of, prune_and_say
+    from quantboost.cli.runs import prune_and_say
 
     prune_and_say(folder_of(folder, out), runs or [], keep)
 

@@ -1,38 +1,47 @@
 """The commands that list, compare and delete saved runs."""
 
 import contextlib
-import warnings
+import datetime as dt
 from pathlib import Path
 
-from quantboost.cli.terminal import say, show_table
+from quantboost.cli.terminal import say, saying_warnings, show_table
 from quantboost.errors import InputError
 from quantboost.report.comparison import TITLES, compare
 from quantboost.runs.catalogue import list_runs, prune_runs, require_runs
-from quantboost.runs.layout import results_folder
+from quantboost.runs.layout import folder_of
 from quantboost.runs.saved import SavedRun, find_run
 from quantboost.wording import counted, number
 
 _COMPARISON_PAGE = "comparison.html"
-
-
-def folder_of(given: Path, out: Path | None) -> Path:
-    """The results folder that was `given`, or that of a study file given with any `out`."""
-    return results_folder(given, out) if given.is_file() else given
+_HOW_TO_READ = (
+    "± is one standard error. The p-values are two-sided, and allow for the number of rows in "
+    "their table."
+)
 
 
 def show_runs(folder: Path) -> None:
     """Print the runs in a results `folder`."""
     runs = list_runs(folder)
-    rows = []
-    previous = None
-    for row in runs.drop_nulls("model").iter_rows(named=True):
-        saved = (row["saved"] or "").replace("T", " ").removesuffix("+00:00")
-        run = [row["run"], row["name"], saved] if row["run"] != previous else [None] * 3
-        figures = [number(row["rank_ic"], ".3f"), number(row["net_sharpe"])]
-        rows.append([*run, row["model"], *figures, row["predicts"], row["earns"]])
-        previous = row["run"]
-    header = ["run", "name", "saved (UTC)", "model", "rank IC", "net Sharpe", "predicts", "earns"]
-    show_table(f"{counted(runs['run'].n_unique(), 'run')} in {folder}", header, rows)
+    say(f"{counted(runs['run'].n_unique(), 'run')} in {folder}\n")
+    header = ["model", "rank IC", "net Sharpe", "predicts", "earns"]
+    by_run = runs.drop_nulls("model").group_by("run", "name", "saved", maintain_order=True)
+    for (run, name, saved), models in by_run:
+        title = f"Run {run}"
+        if name:
+            title += f" ({name})"
+        if saved:
+            title += f", saved {dt.datetime.fromisoformat(saved):%Y-%m-%d %H:%M} UTC"
+        rows = [
+            [
+                row["model"],
+                number(row["rank_ic"], ".3f"),
+                number(row["net_sharpe"]),
+                row["predicts"],
+                row["earns"],
+            ]
+            for row in models.iter_rows(named=True)
+        ]
+        show_table(title, header, rows)
     for problem in runs["problem"].drop_nulls():
         say(problem)
 
@@ -55,6 +64,7 @@ def show_comparison(words: list[str], out: Path | None, html: Path | None) -> No
             show_table(TITLES[name], table.columns, table.rows())
     for note in comparison.notes:
         say(note)
+    say(_HOW_TO_READ)
     say(f"Page: {page}")
 
 
@@ -86,24 +96,22 @@ def _is_a_run(folder: Path, word: str) -> bool:
 
 
 def _with_the_newest(folder: Path, named: list[str]) -> list[SavedRun]:
-    """The newest run, after the one that is named or else after the one before it."""
+    """The newest run, after any other that is named, or else after the one before it."""
     numbers = list(require_runs(folder))
     if len(numbers) < 2:
         raise InputError(
             f"{folder} holds only one run. Run the study again, or name a second folder."
         )
-    return [SavedRun(folder, named[0] if named else numbers[-2]), SavedRun(folder, numbers[-1])]
+    newest = SavedRun(folder, numbers[-1])
+    if named and (chosen := SavedRun(folder, named[0])).number != newest.number:
+        return [chosen, newest]
+    return [SavedRun(folder, numbers[-2]), newest]
 
 
 def prune_and_say(folder: Path, runs: list[str], keep: int | None) -> None:
     """Delete these `runs` of a results `folder`, or all but the newest `keep`, and say so."""
-    if bool(runs) == (keep is not None):
-        raise InputError("Name the runs to delete, or else pass --keep with how many to keep.")
-    with warnings.catch_warnings(record=True) as left:
-        warnings.simplefilter("always", UserWarning)
+    with saying_warnings():
         deleted = prune_runs(folder, runs, keep=keep)
-    for warning in left:
-        say(warning.message)
     if deleted:
         numbers = ", ".join(map(str, deleted))
         say(f"Deleted {counted(len(deleted), 'run')}: {numbers}. Their trials still count.")

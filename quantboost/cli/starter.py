@@ -6,15 +6,28 @@ from pathlib import Path
 from quantboost.errors import InputError
 from quantboost.panel.samples import synthetic_market
 
+_FEWEST_DATES = 300
+
 
 def write_starter(folder: Path, strength: float, n_assets: int, n_dates: int, seed: int) -> Path:
-    study, prices = folder / "study.toml", folder / "market.csv"
+    """Write a study and its market, and return the study's path.
+
+    Args:
+        folder: Where they go.
+        strength: The planted signal's correlation with daily returns.
+        n_assets: The market's number of assets.
+        n_dates: Its number of dates.
+        seed: Picks the market.
+    """
+    study = folder / "study.toml"
+    prices = folder / "market.csv"
     for path in (study, prices):
         if path.exists():
             raise InputError(f"{path} exists already, and was left alone. Choose another folder.")
-    if n_dates < 300 or seed < 0:
+    if n_dates < _FEWEST_DATES or seed < 0:
         raise InputError(
-            "The starter study needs --dates of at least 300, and a seed of at least 0."
+            f"The starter study needs --dates of at least {_FEWEST_DATES}, and a seed of at "
+            "least 0."
         )
     market = synthetic_market(n_assets, n_dates, strength, seed).rename(
         {"entity": "ticker", "time": "date"}

@@ -8,10 +8,12 @@ import polars as pl
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from quantboost.cli.terminal import printable, say, show_table
+from quantboost.cli.terminal import printable, say, saying_warnings, show_table
 from quantboost.errors import InputError
 from quantboost.files import write_file
+from quantboost.report.results import Results
 from quantboost.report.tables import forecast_table, trading_table
+from quantboost.runs.record import RunRecord
 from quantboost.runs.saved import SavedRun
 from quantboost.runs.top_level import report_path
 
@@ -19,7 +21,7 @@ _COMPILING = "Compiling kernels for this machine. That takes up to a minute, onc
 _LINES_TO_A_STAGE = 5  # where there is no terminal to draw a bar in
 _GAPS_SHOWN = 3
 _DIGITS_SHOWN = 4
-_LATEST_HEADER = b"entity,time,model,prediction"
+_LATEST_HEADERS = (b"entity,time,model,prediction\n", b"entity,time,model,prediction,weight\n")
 
 
 def run_with_progress(study: Path, jobs: int, **options: Any) -> SavedRun:
@@ -51,8 +53,21 @@ def run_with_progress(study: Path, jobs: int, **options: Any) -> SavedRun:
 
 
 def show_results(run: SavedRun) -> None:
-    """Print the tables and the answers of a `run`."""
-    record = run.record
+    """Print the findings of a new `run`, and where it is."""
+    _show_findings(run.record)
+    work = run.record.run
+    say(f"Fits: {work.fitted} new, {work.reused} reused. {_where(run)}")
+
+
+def redraw_report(results: Results) -> None:
+    """Draw the report of some saved `results` again, and print their findings."""
+    with saying_warnings():
+        page = results.write_report()
+        _show_findings(results.record)
+    say(f"Report of {results.label}: {page}")
+
+
+def _show_findings(record: RunRecord) -> None:
     say()
     table = forecast_table(record)
     show_table("Predictive loss, out of sample", table.columns, table.rows())
@@ -73,7 +88,6 @@ def show_results(run: SavedRun) -> None:
     for check in record.audit.checks:
         for gap in check.unchecked[:_GAPS_SHOWN]:
             say(f"  {gap}")
-    say(f"Fits: {record.run.fitted} new, {record.run.reused} reused. {_where(run)}")
 
 
 def _where(run: SavedRun) -> str:
@@ -104,8 +118,8 @@ def show_latest(table: pl.DataFrame, csv: Path | None) -> None:
 def _save_latest(table: pl.DataFrame, csv: Path) -> None:
     if csv.is_file():
         with csv.open("rb") as file:
-            start = file.read(len(_LATEST_HEADER))
-        if start not in (b"", _LATEST_HEADER):
+            header = file.readline(max(map(len, _LATEST_HEADERS)))
+        if header and header not in _LATEST_HEADERS:
             raise InputError(
                 f"{csv} is not a table that `predict` wrote, so it was left alone. Choose another "
                 "file."

@@ -49,9 +49,17 @@ def final_step(model: Any) -> tuple[str, Any]:
     return f"{model.steps[-1][0]}__{prefix}", inner
 
 
+def unfitted_copy(estimator: Any) -> Any:
+    """A new `estimator` with the same settings."""
+    if hasattr(estimator, "__sklearn_clone__") or not hasattr(estimator, "get_params"):
+        return clone(estimator)
+    # CatBoost copies each list or dict that it is given, which `clone` takes for a fault.
+    return type(estimator)(**clone(estimator.get_params(deep=False), safe=False))
+
+
 def configure(estimator: Any, settings: dict[str, Any]) -> Any:
     """An unfitted copy of `estimator` with these `settings`, which shares no object with either."""
-    return clone(estimator).set_params(**clone(settings, safe=False))
+    return unfitted_copy(estimator).set_params(**clone(settings, safe=False))
 
 
 def fit_model(model: Any, problem: Problem) -> Any:
@@ -165,4 +173,6 @@ def _with_rows(X: Any, rows: np.ndarray, replacement: Any) -> Any:
 def _fit_and_forecast(
     model: Any, problem: Problem, train: np.ndarray, valid: np.ndarray
 ) -> np.ndarray:
-    return forecast(fit_model(clone(model), problem.take(train)), _safe_indexing(problem.X, valid))
+    return forecast(
+        fit_model(unfitted_copy(model), problem.take(train)), _safe_indexing(problem.X, valid)
+    )

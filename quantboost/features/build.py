@@ -43,9 +43,9 @@ def compute_features(
         try:
             values = feature.values(context)
         except InputError as error:
-            raise InputError(
-                str(error) if context.place in str(error) else f"{context.place}: {error}"
-            ) from error
+            if context.place in str(error):
+                raise
+            raise type(error)(f"{context.place}: {error}") from error
         values = values.filter(member)
         if getattr(feature, "categorical", False):
             columns.append(values.cast(pl.String).alias(name))

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from quantboost.report.figures import Exhibit, growth
 from quantboost.report.page import draw_page
 from quantboost.report.tables import traded, with_error
 from quantboost.runs.comparison import Measure, PairedTest, differing_settings, paired_tests
-from quantboost.runs.saved import SavedRun
+from quantboost.runs.saved import SavedRun, run_names
 from quantboost.wording import NOTHING, number, p_value
 
 if TYPE_CHECKING:
@@ -186,19 +187,24 @@ def compare(runs: Iterable[SavedRun | str | Path], folder: str | Path | None = N
     Returns:
         The settings that differ, and paired tests of forecast loss, rank IC and net return.
     """
-    given = [runs] if isinstance(runs, SavedRun | str | Path) else list(runs)
+    given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
     if not 2 <= len(given) <= MAX_RUNS:
-        raise InputError(f"A comparison takes a list of 2 to {MAX_RUNS} runs, not {len(given)}.")
+        raise InputError(
+            f"A comparison takes 2 to {MAX_RUNS} runs in one list, but was given {len(given)}."
+        )
     return Comparison([_opened(run, folder) for run in given])
 
 
 def _opened(run: object, folder: str | Path | None) -> SavedRun:
     if isinstance(run, SavedRun):
         return run
-    if folder is not None and isinstance(run, str | int):
-        return SavedRun(folder, run)
-    if isinstance(run, str | Path) and Path(run).is_dir():
-        return SavedRun(run)
+    is_a_path = isinstance(run, str | Path) and Path(run).is_dir()
+    if folder is not None and isinstance(run, str | Integral):
+        is_a_name = str(run).isdecimal() or run in run_names(Path(folder))
+        if is_a_name or not is_a_path:
+            return SavedRun(folder, str(run))
+    if is_a_path:
+        return SavedRun(str(run))
     raise InputError(
         f"{run!r:.80} is neither a Results nor a folder. To give runs by name or number, pass "
         "their results folder as `folder`."

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,9 @@ def require_runs(folder: Path) -> dict[int, Path]:
     """The folder of each run in a results `folder`, by number. There must be at least one."""
     runs = numbered_runs(folder)
     if not runs:
-        raise InputError(f"{folder} holds no runs. Run the study first.")
+        raise InputError(
+            f"{folder} holds no runs. Run the study first, or name the folder of one study."
+        )
     return runs
 
 
@@ -39,7 +42,7 @@ def list_runs(folder: str | Path) -> pl.DataFrame:
     """The runs in a results folder, oldest first.
 
     Args:
-        folder: The results folder.
+        folder: The results folder, or its study file.
 
     Returns:
         A row for each model of each run: the run's number, its name and when it was saved, and the
@@ -47,7 +50,7 @@ def list_runs(folder: str | Path) -> pl.DataFrame:
         opened has one row, whose `problem` says why.
     """
     rows: list[dict[str, Any]] = []
-    for number, path in require_runs(Path(folder)).items():
+    for number, path in require_runs(layout.folder_of(folder)).items():
         try:
             record = SavedRun(path).record
         except InputError as error:
@@ -62,7 +65,7 @@ def list_runs(folder: str | Path) -> pl.DataFrame:
                     "saved": record.saved.time,
                     "model": model,
                     "rank_ic": record.forecast[model].rank_ic,
-                    "net_sharpe": trading and trading.net.sharpe,
+                    "net_sharpe": trading.net.sharpe if trading else None,
                     "predicts": verdicts.predicts.answer,
                     "earns": verdicts.earns.answer,
                 }
@@ -78,19 +81,21 @@ def prune_runs(
     A file that a run did not write, or that has been changed since, is left with a warning.
 
     Args:
-        folder: The results folder.
+        folder: The results folder, or its study file.
         runs: The names or numbers of the runs to delete.
         keep: Instead, delete every run but the newest `keep` and those that have names.
 
     Returns:
         The numbers of the runs that were deleted.
     """
-    folder = Path(folder)
+    folder = layout.folder_of(folder)
     wanted: list[str | int] = [runs] if isinstance(runs, str | int) else list(runs)
     if bool(wanted) == (keep is not None):
-        raise InputError("Say which runs to delete, or else how many of the newest to keep.")
-    if keep is not None and keep < 1:
-        raise InputError(f"keep is {keep}, but the newest run always stays. Keep at least 1.")
+        raise InputError("Say which runs to delete, or how many to keep, but not both.")
+    if keep is not None and not (isinstance(keep, Integral) and keep >= 1):
+        raise InputError(
+            f"keep is {keep!r}. It must be a whole number of at least 1, as the newest run stays."
+        )
     require_runs(folder)
     with taking_turn(folder):
         doomed = _named(folder, wanted) if keep is None else _older_than(folder, keep)
@@ -107,17 +112,26 @@ def _named(folder: Path, runs: list[str | int]) -> list[SavedRun]:
                 f"Run {int(path.name)} is the newest, which the top-level files show, so it stays. "
                 "Nothing was deleted."
             )
-    return [SavedRun(path) for path in paths]
+    return list(map(_opened, paths))
+
+
+def _opened(path: Path) -> SavedRun:
+    try:
+        return SavedRun(path)
+    except InputError as error:
+        raise type(error)(
+            f"{path / layout.RESULTS} cannot be read, and only it says which files are the run's. "
+            "Delete that folder yourself: its trials will still count."
+        ) from error
 
 
 def _older_than(folder: Path, keep: int) -> list[SavedRun]:
     runs = []
     for path in layout.run_folders(folder)[:-keep]:
         try:
-            runs.append(SavedRun(path))
-        except InputError:
-            message = f"{path} was left, as its results.json cannot say which files are its own."
-            warnings.warn(message, stacklevel=3)
+            runs.append(_opened(path))
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=3)
     return [run for run in runs if run.name is None and _may_go(folder, run.path)]
 
 

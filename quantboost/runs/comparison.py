@@ -17,11 +17,16 @@ from quantboost.reading.frames import KEYS
 from quantboost.runs.saved import SavedRun
 from quantboost.stats.losses import ROW_LOSSES
 from quantboost.stats.means import holm, mean_test
+from quantboost.trading.selection import FEWEST_DATES
 from quantboost.wording import counted
 
 _ROUNDING = 1e-9
 # A vendor's corrections change a few labels. Beyond this share, the runs forecast other things.
 _MOST_REVISED = 0.05
+# Two labels rank alike if their mean rank correlation by date is at least this.
+_RANKED_ALIKE = 0.99
+_TOO_FEW = "Too few dates to tell"
+_OTHER_LABELS = "Not compared: the labels differ"
 
 
 class Measure(StrEnum):
@@ -94,13 +99,17 @@ def _settings_of(run: SavedRun) -> dict[str, Any]:
     return _flat(record.study) | {"(dates)": dates} | _flat({"versions": record.versions})
 
 
-def _hashes_of(run: SavedRun) -> dict[str, str]:
+def _hashes_of(run: SavedRun) -> dict[str, str | None]:
     """These show a changed file or an edited function, which no setting does."""
     data = run.record.data
     tables = {
         f"(hash of the {kind})": each.table.partition("-")[2] for kind, each in data.stores.items()
     }
-    return {"(hash of the data)": data.hash} | tables
+    sources = {
+        f"(hash of the code of models.{name})": model.source_hash
+        for name, model in run.record.models.items()
+    }
+    return {"(hash of the data)": data.hash} | tables | sources
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -127,8 +136,8 @@ def paired_tests(runs: Sequence[SavedRun], labels: Sequence[str]) -> list[Paired
             against = Contender(runs[0], labels[0], rival)
             rows = _shared_forecasts(contender, against)
             differences = {
-                Measure.LOSS: _compare_loss(rows, run, runs[0]),
-                Measure.RANK_IC: _compare_ranking(rows, run, runs[0]),
+                Measure.LOSS: _compare_loss(rows, contender, against),
+                Measure.RANK_IC: _compare_ranking(rows, contender, against),
                 Measure.NET_RETURN: _compare_returns(contender, against),
             }
             tests += [PairedTest(contender, against, *each) for each in differences.items()]
@@ -146,8 +155,8 @@ def _pairs(run: SavedRun, first: SavedRun) -> list[tuple[str, str]]:
 
 def _claimants(run: SavedRun) -> list[str]:
     """The models other than baselines, unless there are none."""
-    models = run.record.study["models"]
-    return [name for name in models if models[name]["kind"] != "mean"] or list(models)
+    models = run.record.models
+    return [name for name, model in models.items() if not model.is_baseline] or list(models)
 
 
 def _allowing_for_their_number(tests: list[PairedTest]) -> list[PairedTest]:
@@ -170,7 +179,7 @@ def _join(own: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.DataFra
     times = own["time"].dtype
     if times.base_type() != other["time"].dtype.base_type():
         other = other.clear()
-    other = other.cast({"time": times})
+    other = other.with_columns(pl.col("^(time|since)$").cast(times))
     return own.join(other, keys, suffix="_against", maintain_order="left")
 
 
@@ -183,29 +192,25 @@ def _shared_forecasts(contender: Contender, against: Contender) -> pl.DataFrame:
     return rows.with_columns(date=index_times(rows["time"])[1])
 
 
-def _horizon(*runs: SavedRun) -> int:
-    return max(run.record.study["label"]["horizon"] for run in runs)
+def _horizon(*contenders: Contender) -> int:
+    return max(each.run.record.study["label"]["horizon"] for each in contenders)
 
 
-def _with_equal_labels(rows: pl.DataFrame) -> pl.DataFrame | None:
-    """The rows whose label is the same in both runs, or None if the runs have other labels."""
-    label, other = pl.col("label"), pl.col("label_against")
-    equal = rows.filter(label.is_close(other, rel_tol=_ROUNDING, abs_tol=_ROUNDING))
-    return equal if len(equal) >= (1 - _MOST_REVISED) * len(rows) else None
-
-
-def _compare_loss(rows: pl.DataFrame, run: SavedRun, first: SavedRun) -> Difference:
-    equal = _with_equal_labels(rows)
-    if equal is None:
-        return Difference(obstacle="Not compared: the labels differ")
-    is_probability = first.record.study["label"].get("transform") == "sign"
+def _compare_loss(rows: pl.DataFrame, contender: Contender, against: Contender) -> Difference:
+    is_equal = pl.col("label").is_close(
+        pl.col("label_against"), rel_tol=_ROUNDING, abs_tol=_ROUNDING
+    )
+    equal = rows.filter(is_equal)
+    if len(equal) < (1 - _MOST_REVISED) * len(rows):
+        return Difference(obstacle=_OTHER_LABELS)
+    is_probability = against.run.record.forecast[against.model].log_loss is not None
     loss = ROW_LOSSES["log_loss" if is_probability else "squared_error"]
     label = equal["label"].to_numpy()
     difference = _test(
         loss(label, equal["prediction"].to_numpy()),
         loss(label, equal["prediction_against"].to_numpy()),
         equal["date"].to_numpy(),
-        _horizon(run, first),
+        _horizon(contender, against),
     )
     if revised := len(rows) - len(equal):
         note = f"The loss leaves out {counted(revised, 'row')} whose labels differ."
@@ -213,54 +218,64 @@ def _compare_loss(rows: pl.DataFrame, run: SavedRun, first: SavedRun) -> Differe
     return difference
 
 
-def _compare_ranking(rows: pl.DataFrame, run: SavedRun, first: SavedRun) -> Difference:
-    dates = rows["date"].to_numpy()
-    own, other = (
-        rank_correlations(
-            dates, rows[f"prediction{end}"].to_numpy(), rows[f"label{end}"].to_numpy()
-        )
-        for end in ("", "_against")
-    )
+def _compare_ranking(rows: pl.DataFrame, contender: Contender, against: Contender) -> Difference:
+    """Both are scored against one label, which is fair if the two labels rank the rows alike."""
+
+    def by_date(column: str) -> np.ndarray:
+        label = rows["label_against"].to_numpy()
+        return rank_correlations(rows["date"].to_numpy(), rows[column].to_numpy(), label)
+
+    if mean_test(by_date("label")).mean < _RANKED_ALIKE:
+        return Difference(obstacle=_OTHER_LABELS)
+    own = by_date("prediction")
+    other = by_date("prediction_against")
     both_rank = np.flatnonzero(~np.isnan(own + other))
     if len(rows) and not len(both_rank):
         return Difference(obstacle="Not compared: no date is ranked by both")
-    difference = _test(own[both_rank], other[both_rank], both_rank, _horizon(run, first))
-    if _with_equal_labels(rows) is None:
-        note = "The labels differ, so each rank IC is against its own run's label."
-        return replace(difference, note=note)
-    return difference
+    return _test(own[both_rank], other[both_rank], both_rank, _horizon(contender, against))
 
 
 def _compare_returns(contender: Contender, against: Contender) -> Difference:
-    results = [each.run.record.trading.get(each.model) for each in (contender, against)]
-    if results[0] is None or results[1] is None:
+    result = contender.run.record.trading.get(contender.model)
+    other_result = against.run.record.trading.get(against.model)
+    if result is None or other_result is None:
         return Difference(obstacle="Not compared: one has no strategy")
-    if results[0].ruined or results[1].ruined:
+    if result.ruined or other_result.ruined:
         return Difference(obstacle="Not compared: one is ruined")
-    own, other = (
-        each.run.ledger(each.model).select(
-            "time", "net_return", since=pl.col("time").to_physical().shift()
-        )
-        for each in (contender, against)
-    )
+    if _cash_rate(contender) != _cash_rate(against):  # more interest is no better a strategy
+        return Difference(obstacle="Not compared: the cash rates differ")
     # A month's return and a day's can end on the same date, so their starts must agree too.
-    rows = _join(own, other, ["time"]).filter(pl.col("since").eq_missing(pl.col("since_against")))
-    a_year = results[0].periods_per_year
-    return _test(
-        a_year * rows["net_return"].to_numpy(),
-        a_year * rows["net_return_against"].to_numpy(),
+    rows = _join(_periods(contender), _periods(against), ["time"])
+    rows = rows.filter(pl.col("since").eq_missing(pl.col("since_against")))
+    difference = _test(
+        result.periods_per_year * rows["net_return"].to_numpy(),
+        result.periods_per_year * rows["net_return_against"].to_numpy(),
         np.arange(len(rows)),
         horizon=1,
     )
+    if 0 < difference.dates < FEWEST_DATES:
+        return replace(difference, standard_error=math.nan, p_value=math.nan, obstacle=_TOO_FEW)
+    return difference
+
+
+def _cash_rate(contender: Contender) -> float:
+    return contender.run.record.study["strategy"]["cash_rate"]
+
+
+def _periods(contender: Contender) -> pl.DataFrame:
+    ledger = contender.run.ledger(contender.model)
+    return ledger.select("time", "net_return", since=pl.col("time").shift())
 
 
 def _test(own: np.ndarray, other: np.ndarray, dates: np.ndarray, horizon: int) -> Difference:
     if not len(own):
         return Difference(obstacle="Not compared: nothing in common")
+    if np.abs(own - other).max() <= _ROUNDING * np.abs(own).max():
+        other = own
     test = mean_test(own - other, dates, horizon)
     means = Difference(test.n_dates, float(own.mean()), float(other.mean()))
     if test.n_dates < FEWEST_STRETCHES * horizon:
-        return replace(means, obstacle="Too few dates to tell")
+        return replace(means, obstacle=_TOO_FEW)
     two_sided = 2 * min(test.p_value, 1 - test.p_value)
     if test.standard_error == 0 and test.mean != 0:  # the same gap on every date
         two_sided = 0.0

@@ -30,13 +30,18 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
     for name, model in old["models"].items():
         suffix = PurePosixPath(model["last"]).suffix
         files += [layout.model_file(name, refit, suffix) for refit in range(len(old["refits"]))]
-        # Only our boosters were given names and categories.
-        models[name] = model | {"inputs": "polars" if suffix == ".qbm" else "codes"}
+        models[name] = model | {
+            # Only our boosters were given names and categories.
+            "inputs": "polars" if suffix == ".qbm" else "codes",
+            "is_baseline": old["study"]["models"][name]["kind"] == "mean",
+            "source_hash": None,
+            "probe": None,
+        }
     decided = decide(
         {name: ForecastResult.of(result) for name, result in old["forecast"].items()},
         {name: TradingResult.of(result) for name, result in old["trading"].items()},
         Audit.of(old["audit"]),
-        [name for name, model in old["study"]["models"].items() if model["kind"] == "mean"],
+        [name for name, model in models.items() if model["is_baseline"]],
     )
     return old | {
         "verdicts": decided.verdicts.model_dump(),

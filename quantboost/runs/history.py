@@ -5,7 +5,9 @@ FORECASTS.seen marks a set of forecasts, FORECASTS-RULES.parquet holds a trial's
 returns, and PERIOD.unsealed marks a sealed period that has been opened.
 """
 
+import contextlib
 import re
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,10 +18,11 @@ import polars as pl
 from pydantic import BaseModel
 
 from quantboost import identity
+from quantboost.errors import InputError
 from quantboost.files import BLANK_SEAL, is_intact, parquet_bytes, sealed, write_file
 from quantboost.reading.frames import KEYS
-from quantboost.runs import format_1
-from quantboost.runs.saved import damaged, parse_table
+from quantboost.runs import format_1, layout
+from quantboost.runs.saved import SavedRun, damaged, parse_table
 from quantboost.trading.performance import period_sharpe
 from quantboost.trading.selection import judge, overfitting_probability
 
@@ -89,9 +92,18 @@ class History:
             # Without defaults, so that a setting added to quantboost later changes no name.
             rules = strategy.model_dump(exclude=_NOT_RULES, exclude_defaults=True)
             trial = replace(trial, rules=identity.value_digest(rules), returns=returns)
-        if trial.name in self.returns:
-            return trial
-        return self._as_in_format_1(trial, forecasts, strategy)
+        if trial.name not in self.returns:
+            trial = self._as_in_format_1(trial, forecasts, strategy)
+        if self._would_be_uncounted(trial):
+            return replace(trial, rules=identity.value_digest([trial.rules, "idle"]))
+        return trial
+
+    def _would_be_uncounted(self, trial: Trial) -> bool:
+        """Costs can keep a trial from trading, and one that never trades does not count."""
+        before = self.returns.get(trial.name)
+        if before is None or trial.returns is None:
+            return False
+        return _is_active(before) and not _is_active(trial.returns)
 
     def _as_in_format_1(
         self, trial: Trial, forecasts: pl.DataFrame, strategy: BaseModel | None
@@ -125,6 +137,11 @@ class History:
                 seen.add(trial.forecasts)
         return replace(self, returns=returns, seen=frozenset(seen))
 
+    @property
+    def count(self) -> int:
+        """The number of trials."""
+        return sum(map(_is_active, self.returns.values())) + self._count_without_returns()
+
     def luck(self, trial: Trial) -> dict[str, Any]:
         """How much of a traded `trial`'s result could be luck, given all the others."""
         own = self.returns[trial.name]
@@ -146,6 +163,29 @@ class History:
         """Whether a run has opened the period that starts at `sealed_from`."""
         names = {identity.value_digest(sealed_from), format_1.seal_name(sealed_from)}
         return bool(names & self.unsealed)
+
+
+def read_history(folder: Path) -> History:
+    """The history of a results `folder`. Call this while `taking_turn`.
+
+    If some of it has been deleted, trials without returns are added until it counts as many as
+    the runs did.
+    """
+    history = History.read(folder / layout.HISTORY)
+    n_lost = _last_count(folder) - history.count
+    if n_lost <= 0:
+        return history
+    stand_ins = [Trial(uuid.uuid4().hex, is_baseline=False) for _ in range(n_lost)]
+    save_trials(folder / layout.HISTORY, stand_ins)
+    return history.including(stand_ins)
+
+
+def _last_count(folder: Path) -> int:
+    for path in reversed(layout.run_folders(folder)):
+        with contextlib.suppress(InputError):
+            for result in SavedRun(path).record.trading.values():
+                return result.trials
+    return 0
 
 
 def save_trials(folder: Path, trials: Iterable[Trial]) -> None:

@@ -1,5 +1,7 @@
 """Where things are in a results folder, and in each of its runs."""
 
+import itertools
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +25,7 @@ LOCK = ".lock"
 RUN_FILES = (RESULTS, REPORT, PREDICTIONS, TRIALS, "ledgers/*.parquet", "models/*/[0-9]*.*")
 
 _RUN_FOLDER = re.compile(r"[0-9]{4,}")
+_ONLY_IN_RESULTS_FOLDERS = (LOCK, RUNS, HISTORY, CHECKPOINTS, STORE)
 
 
 def results_folder(study: str | Path | Mapping[str, object], out: str | Path | None) -> Path:
@@ -32,6 +35,14 @@ def results_folder(study: str | Path | Mapping[str, object], out: str | Path | N
     if isinstance(study, Mapping):
         raise InputError("A study in memory needs `out`, the folder for its results.")
     return Path(study).parent / "results" / Path(study).stem
+
+
+def folder_of(given: str | Path, out: Path | None = None) -> Path:
+    """The results folder that was `given`, or that of a study file given with any `out`."""
+    given = Path(given)
+    if not given.exists():
+        raise InputError(f"There is no results folder or study file at {given}.")
+    return results_folder(given, out) if given.is_file() else given
 
 
 def ledger_file(model: str) -> str:
@@ -45,8 +56,10 @@ def model_file(model: str, refit: int, suffix: str) -> str:
 
 
 def is_run_folder(path: Path) -> bool:
-    """Whether `path` is named like the folder of one run."""
-    return path.parent.name == RUNS and bool(_RUN_FOLDER.fullmatch(path.name))
+    """Whether `path` is the folder of one run, and not a results folder named like one."""
+    if path.parent.name != RUNS or not _RUN_FOLDER.fullmatch(path.name):
+        return False
+    return not any((path / name).exists() for name in _ONLY_IN_RESULTS_FOLDERS)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -70,5 +83,18 @@ def run_folders(folder: Path) -> list[Path]:
 
 def next_run_folder(folder: Path) -> Path:
     """Where the next run of a results `folder` belongs."""
-    taken = [int(path.name) for path in _entries(folder) if is_run_folder(path)]
-    return folder / RUNS / f"{max(taken, default=0) + 1:04}"
+    # `latest` still names the newest run if that has been deleted by hand.
+    known = [*run_folders(folder), (folder / RUNS / LATEST).resolve()]
+    first_unused = max((int(run.name) for run in known if is_run_folder(run)), default=0) + 1
+    paths = (folder / RUNS / f"{number:04}" for number in itertools.count(first_unused))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def require_results_folder(folder: Path) -> None:
+    """Refuse to write to a `folder` that is a run's, as if it were a results folder."""
+    path = folder.resolve()
+    if is_run_folder(path) and (path / RESULTS).exists():
+        raise InputError(
+            f"{folder} is one run, and a run never changes. Use its results folder, "
+            f"{path.parents[1]}."
+        )

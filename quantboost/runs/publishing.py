@@ -28,6 +28,7 @@ def taking_turn(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Ite
         folder: The results folder, which is made if need be.
         on_wait: Called if another writer has to finish first.
     """
+    layout.require_results_folder(folder)
     lock = FileLock(folder / layout.LOCK)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

@@ -235,12 +235,23 @@ class Explanation(Record):
     effects: dict[str, Effect]
 
 
+class Probe(Record):
+    """Some rows of features, with categories as positions among the levels, and their forecasts."""
+
+    names: list[str]
+    rows: list[list[Figure]]
+    forecasts: list[float]
+
+
 class ModelSummary(Record):
     """A model's last fit."""
 
     last: str = Field(description="Its file, within the run.")
     inputs: str = Field(description="The form in which it takes the features.")
     explained: Explanation | None
+    is_baseline: bool = Field(description="It makes no claim to predict.")
+    source_hash: str | None = Field(description="Of the user's files that hold its code, if any.")
+    probe: Probe | None = Field(description="Only for a model that runs the user's own code.")
 
 
 class Work(Record):

@@ -13,6 +13,7 @@ from quantboost.errors import InputError, StorageError, suggest
 from quantboost.files import is_intact
 from quantboost.runs import format_1, layout
 from quantboost.runs.record import FORMAT, RunRecord
+from quantboost.store.damage import UNREADABLE
 
 _REMEDY = "Restore it from a backup, or run the study again."
 
@@ -26,7 +27,7 @@ def parse_table(content: bytes, path: Path, remedy: str = _REMEDY) -> pl.DataFra
     """The Parquet `content` of the file at `path`, or else an error that ends in `remedy`."""
     try:
         return pl.read_parquet(content)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except UNREADABLE as error:
         raise damaged(path, remedy) from error
 
 
@@ -48,7 +49,7 @@ class SavedRun:
 
     def __init__(self, folder: str | Path, run: str | int | None = None) -> None:
         self.folder = Path(folder)
-        source = self.folder if run is None else find_run(self.folder, run)
+        source = _newest(self.folder) if run is None else find_run(self.folder, run)
         # Following the links once pins the run, even while another is being published.
         file = (source / layout.RESULTS).resolve()
         self._opened_in = file.parent
@@ -145,6 +146,13 @@ class SavedRun:
         if model not in self.trading:
             raise InputError(f"There is no ledger of {model!r}. {suggest(model, self.trading)}")
         return self._table(layout.ledger_file(model))
+
+
+def _newest(folder: Path) -> Path:
+    """Some ways of copying a results folder drop its links, and leave only the runs."""
+    if (folder / layout.RESULTS).exists():
+        return folder
+    return [folder, *layout.run_folders(folder)][-1]
 
 
 def _parse_results(content: bytes, file: Path) -> tuple[dict[str, Any], RunRecord]:

@@ -9,9 +9,11 @@ import errno
 import filecmp
 import os
 import shutil
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from quantboost import identity
 from quantboost.errors import InputError
 from quantboost.files import replacing, temporary_path, write_file, writing
 from quantboost.runs import layout
@@ -36,8 +38,8 @@ def _is_spare_copy(path: Path, folder: Path, file: str) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     for run in reversed(layout.run_folders(folder)):
-        with contextlib.suppress(InputError, OSError):
-            if filecmp.cmp(path, run / file, shallow=False) and file in SavedRun(run).files:
+        with contextlib.suppress(InputError):
+            if _are_alike(path, run / file) and file in SavedRun(run).files:
                 return True
     return False
 
@@ -83,7 +85,14 @@ def _may_replace_latest(folder: Path) -> bool:
     if not latest.is_dir():
         return not latest.exists()
     files = [path for path in latest.rglob("*") if path.is_symlink() or not path.is_dir()]
-    return all(_is_spare_copy(path, folder, path.relative_to(latest).as_posix()) for path in files)
+    runs = layout.run_folders(folder)
+    return all(
+        any(_are_alike(path, run / path.relative_to(latest)) for run in runs) for path in files
+    )
+
+
+def _are_alike(file: Path, other: Path) -> bool:
+    return file.is_file() and other.is_file() and filecmp.cmp(file, other, shallow=False)
 
 
 def remove_with_empty_parents(folder: Path, file: str) -> None:
@@ -138,8 +147,12 @@ def show_run(folder: Path, files: list[str], link: Path) -> None:
 
 def copy_run(folder: Path, run: SavedRun) -> None:
     """Show a `run` in a results `folder` that cannot have links. results.json changes last."""
+    earlier = shown_run(folder)
     for file in run.files:
         write_file(folder / file, run.read(file))
+    for file in SavedRun(earlier).files if earlier else ():
+        if file not in run.files and _is_spare_copy(folder / file, folder, file):
+            remove_with_empty_parents(folder, file)
 
 
 def replace_copies_with_links(folder: Path) -> None:
@@ -158,11 +171,9 @@ def replace_copies_with_links(folder: Path) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Remove those of our top-level files in `folder` that are not the shown run's."""
-    path = shown_run(folder)
+    """Remove those of our top-level links in `folder` that lead nowhere."""
     for file in _run_files_in(folder):
-        is_stale = path is not None and not (path / file).exists()
-        if (is_stale or not (folder / file).exists()) and _is_ours(folder, file):
+        if _is_our_link(folder, file) and not (folder / file).exists():
             remove_with_empty_parents(folder, file)
 
 
@@ -172,12 +183,24 @@ def write_report(run: SavedRun, page: bytes) -> Path:
     folder = path.parents[1] if layout.is_run_folder(path) else path
     is_on_top = path != folder and shown_run(folder) == path
     may_replace = is_on_top and not _obstacle(folder, layout.REPORT)
+    _keep_changed_report(run)
     write_file(path / layout.REPORT, page)
     if may_replace and (folder / layout.RESULTS).is_symlink():
         _link(folder, layout.REPORT)
     elif may_replace:
         write_file(folder / layout.REPORT, page)
     return report_path(run)
+
+
+def _keep_changed_report(run: SavedRun) -> None:
+    report = run.path / layout.REPORT
+    if not report.is_file():
+        return
+    content = report.read_bytes()
+    if not run.is_as_saved(layout.REPORT, content):
+        kept = report.with_stem(f"report-{identity.digest(content)}")
+        write_file(kept, content)
+        warnings.warn(f"The report had been changed, and is kept as {kept}.", stacklevel=4)
 
 
 def shown_run(folder: Path) -> Path | None:
@@ -192,7 +215,4 @@ def report_path(run: SavedRun) -> Path:
     """Where a `run`'s report is: at the top level while that shows it, and else in its folder."""
     own = run.path / layout.REPORT
     on_top = run.folder / layout.REPORT
-    with contextlib.suppress(OSError):
-        if filecmp.cmp(own, on_top, shallow=False):
-            return on_top
-    return own
+    return on_top if _are_alike(own, on_top) else own

@@ -60,5 +60,6 @@ def _checksums(table: Path) -> dict[str, str | None]:
 
 def _is_whole(table: Path) -> bool:
     with contextlib.suppress(OSError, ValueError):
-        return json.loads((table / _CHECKSUMS).read_bytes()) == _checksums(table) != {}
+        saved = json.loads((table / _CHECKSUMS).read_bytes())
+        return bool(saved) and saved == _checksums(table)
     return False

@@ -12,6 +12,7 @@ from quantboost.study.fitting import Fit, Task
 from quantboost.study.forecasters.encoding import Encoding, Form, Levels
 from quantboost.study.forecasters.fitted import FittedModel
 from quantboost.study.forecasters.tuning import TriedSetting
+from quantboost.study.watching import FileHashes
 
 
 class _Checkpoint(Record):
@@ -19,7 +20,7 @@ class _Checkpoint(Record):
 
     key: str
     code: str
-    needed_files: dict[str, str]
+    needed_files: FileHashes
     model_digest: str
     form: Form
     levels: Levels

@@ -1,5 +1,6 @@
 """Running fits on this machine's cores, or on a Dask cluster. Both give the same results."""
 
+import functools
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import as_completed
@@ -14,6 +15,7 @@ from quantboost.kernels.stopping import Pool
 from quantboost.study.design import Design
 from quantboost.study.fitting import Fit, Task, fit_task
 from quantboost.study.provenance import code_digest
+from quantboost.user_code import importing_beside
 
 _SMALL_DESIGN_BYTES = 48 << 20
 _CONNECT_SECONDS = 5
@@ -22,6 +24,20 @@ _JOBLIB_CORES = "LOKY_MAX_CPU_COUNT"
 
 Tasks = Mapping[int, Task]  # by any number
 Keep = Callable[[int, Fit], None]  # given each fit as soon as it is done, on any thread
+
+
+@functools.cache
+def _process_of_first_study() -> int:
+    return os.getpid()
+
+
+def require_unforked() -> None:
+    """Refuse a study that would hang, since polars' threads stay behind in a fork's parent."""
+    if _process_of_first_study() != os.getpid():
+        raise InputError(
+            "A study cannot run in a process that was forked from one that has run a study. Start "
+            "the workers with multiprocessing.get_context('spawn')."
+        )
 
 
 @contextmanager
@@ -57,7 +73,9 @@ def run_locally(
     """
 
     def run(number: int, threads: int) -> None:
-        keep(number, fit_task(tasks[number], design, threads))
+        task = tasks[number]
+        with importing_beside(task.source):
+            keep(number, fit_task(task, design, threads))
 
     is_small = design.features.X.nbytes <= _SMALL_DESIGN_BYTES and len(tasks) >= cores
     together = [each for each in tasks if is_small and tasks[each].forecaster.fits_side_by_side]

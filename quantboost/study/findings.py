@@ -57,15 +57,21 @@ def summarise_refits(plan: Plan, fits: Fits) -> list[Refit]:
     ]
 
 
-def summarise_models(contestants: Mapping[str, Contestant], fits: Fits) -> dict[str, ModelSummary]:
-    """The last of the `fits` of each of the `contestants`."""
+def summarise_models(
+    contestants: Mapping[str, Contestant], fits: Fits, forecasts: Forecasts
+) -> dict[str, ModelSummary]:
+    """The last of the `fits` of each of the `contestants`, which made these `forecasts`."""
     summaries = {}
     for name, own in fits.by_model.items():
         model = own[-1].model
+        contestant = contestants[name]
         summaries[name] = ModelSummary(
             last=layout.model_file(name, len(own) - 1, model.suffix),
             inputs=model.encoding.form.value,
-            explained=contestants[name].forecaster.explain(model),
+            explained=contestant.forecaster.explain(model),
+            is_baseline=contestant.forecaster.is_baseline,
+            source_hash=contestant.provenance.own_files,
+            probe=forecasts.probes.get(name),
         )
     return summaries
 

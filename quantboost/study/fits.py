@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -29,6 +30,7 @@ class Contestant(NamedTuple):
 
     forecaster: Forecaster
     provenance: Provenance
+    source: Path | None  # the file of its class, whose neighbours it may import at any time
 
 
 class Batch(NamedTuple):

@@ -1,6 +1,7 @@
 """One fit: what it is, and what it leaves behind."""
 
 import contextlib
+from pathlib import Path
 from typing import NamedTuple
 
 from quantboost.audit.records import FitRecord, record_fit
@@ -10,7 +11,7 @@ from quantboost.study.forecasters.fitted import FittedModel
 from quantboost.study.forecasters.protocol import Forecaster
 from quantboost.study.forecasters.tuning import TriedSetting
 from quantboost.study.provenance import Provenance
-from quantboost.study.watching import watching_files
+from quantboost.study.watching import FileHashes, watching_files
 
 
 class Task(NamedTuple):
@@ -19,6 +20,7 @@ class Task(NamedTuple):
     place: str  # for messages
     forecaster: Forecaster
     provenance: Provenance
+    source: Path | None  # the file of its class
     rows: Rows
 
 
@@ -28,13 +30,13 @@ class Fit(NamedTuple):
     model: FittedModel
     tried: list[TriedSetting]
     record: FitRecord
-    needed_files: dict[str, str]  # the hash of each file of the user's that it used
+    needed_files: FileHashes
 
 
 def fit_task(task: Task, design: Design, threads: int) -> Fit:
     """Carry out a `task` on its rows of a `design`, with at most so many `threads`."""
     training = design.training(task.rows)
-    needed_files: dict[str, str] = {}
+    needed_files: FileHashes = {}
     with at_place(task.place), contextlib.ExitStack() as stack:
         if task.provenance.has_own_code:
             needed_files = stack.enter_context(watching_files())

@@ -8,10 +8,13 @@ import polars as pl
 
 from quantboost.errors import at_place
 from quantboost.reading.frames import KEYS
+from quantboost.runs.record import Probe
 from quantboost.study.design import Design
-from quantboost.study.fits import Fits, place_of
+from quantboost.study.fits import Contestant, Fits, place_of
 from quantboost.study.prepared import Plan
+from quantboost.study.probes import make_probe
 from quantboost.trading.backtest import Backtest
+from quantboost.user_code import importing_beside
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Forecasts:
     # Of entity, time, label, prediction, and the training mean as baseline.
     by_model: Mapping[str, pl.DataFrame]
     backtests: Mapping[str, Backtest]  # empty without a strategy
+    probes: Mapping[str, Probe | None]  # of the last fits of the models with the user's own code
 
     def stacked(self) -> pl.DataFrame:
         """All models' forecasts in one frame, with a column `model`."""
@@ -29,11 +33,14 @@ class Forecasts:
         )
 
 
-def forecast(fits: Fits, design: Design, plan: Plan, threads: int) -> Forecasts:
+def forecast(
+    contestants: Mapping[str, Contestant], fits: Fits, design: Design, plan: Plan, threads: int
+) -> Forecasts:
     """Forecast every row from the first refit on, each with the latest fit before it.
 
     Args:
-        fits: Each model's fits.
+        contestants: The models.
+        fits: Their fits.
         design: The rows.
         plan: The windows that were fitted, and the desk that trades.
         threads: The most to use.
@@ -44,15 +51,20 @@ def forecast(fits: Fits, design: Design, plan: Plan, threads: int) -> Forecasts:
     rows = design.rows.select(*KEYS, "label")[np.concatenate(blocks)]
     rows = rows.with_columns(baseline=np.repeat(means, list(map(len, blocks))))
     by_model = {}
+    probes = {}
     for name, own in fits.by_model.items():
         predictions = []
         for fit, window, block in zip(own, windows, blocks, strict=True):
-            with at_place(place_of(name, plan.calendar[window.refit])):
+            place = place_of(name, plan.calendar[window.refit])
+            with at_place(place), importing_beside(contestants[name].source):
                 predictions.append(fit.model.predict(design.features, block, threads))
         by_model[name] = rows.with_columns(prediction=np.concatenate(predictions))
-    if plan.desk is None:
-        return Forecasts(by_model, {})
-    return Forecasts(by_model, {name: plan.desk.trade(each) for name, each in by_model.items()})
+        if contestants[name].provenance.has_own_code:
+            with at_place(place), importing_beside(contestants[name].source):
+                probes[name] = make_probe(own[-1].model, design.features, blocks[-1])
+    desk = plan.desk
+    backtests = {name: desk.trade(each) for name, each in by_model.items()} if desk else {}
+    return Forecasts(by_model, backtests, probes)
 
 
 def _rows_by_window(design: Design, plan: Plan) -> list[np.ndarray]:

@@ -93,7 +93,7 @@ def audit_with_noise(
         whole, design = _lay_out(study, replace(inputs, data=data), temporary_path(folder))
         short = replace(whole, windows=windows)
         fits = fit_all(contestants, design, short, fresh)
-        forecasts = forecast(fits, design, short, workers.cores)
+        forecasts = forecast(contestants, fits, design, short, workers.cores)
         ledgers = [each.table for each in forecasts.backtests.values()] or [pl.DataFrame()]
         return Outcome(
             forecasts.stacked().drop("label"), tried_settings(fits, short), pl.concat(ledgers)

@@ -14,13 +14,16 @@ from quantboost.runs.layout import results_folder
 from quantboost.runs.record import RunRecord
 from quantboost.runs.saved import SavedRun
 from quantboost.study.design import lay_out
+from quantboost.study.execution import require_unforked
 from quantboost.study.forecasters.encoding import Encoding, Features, Form
 from quantboost.study.forecasters.fitted import FittedModel
-from quantboost.study.forecasters.making import importing_beside_estimators
+from quantboost.study.forecasters.making import source_file
 from quantboost.study.inputs import load_inputs
 from quantboost.study.prepared import probe_functions, study_features
+from quantboost.study.probes import still_holds
 from quantboost.study.spec import Study, StudyLike, load_study
 from quantboost.study.strategy import Desk
+from quantboost.user_code import importing_beside
 
 _PROBE_TOLERANCE = 1e-3  # relative; a function may round differently on a longer file
 
@@ -43,6 +46,7 @@ def predict_latest(
     Returns:
         Entity, time, model, prediction and, with a strategy, the target weight.
     """
+    require_unforked()
     spec, folder = load_study(study)
     saved = SavedRun(results_folder(study, out), run)
     inputs = load_inputs(spec, folder, data, unseal=True)
@@ -56,12 +60,13 @@ def predict_latest(
     features = lay_out(len(rows), list(spec.features), rows.get_column)
     desk = Desk.open(spec.strategy, spec.costs, spec.label, panel, len(panel.calendar) - 1)
     tables = []
-    with importing_beside_estimators(spec.models, folder):
-        for model in saved.record.models:
+    sources = {name: source_file(model, folder) for name, model in spec.models.items()}
+    for model in saved.record.models:
+        with importing_beside(sources.get(model)):
             forecasts = _forecasts_to_date(
                 saved, model, rows.select(KEYS), features, panel.calendar
             )
-            tables.append(_newest(forecasts, model, panel.calendar[-1], desk))
+        tables.append(_newest(forecasts, model, panel.calendar[-1], desk))
     return pl.concat(tables)
 
 
@@ -82,6 +87,11 @@ def _forecasts_to_date(
     model = FittedModel(run.read(summary.last), PurePosixPath(summary.last).suffix, encoding)
     unscored = is_new.arg_true().to_numpy()
     with at_place(f"models.{name}"):
+        if summary.probe and not still_holds(summary.probe, model):
+            raise InputError(
+                "Code that it uses has changed since it was fitted, and its forecasts with it. "
+                "Run the study again."
+            )
         predictions = model.predict(features, unscored, thread_count(-1), run.path / summary.last)
     return pl.concat([earlier, keys[unscored].with_columns(prediction=predictions)])
 

@@ -13,6 +13,7 @@ from quantboost.study.fits import Contestant, Workers
 from quantboost.study.fitting import Task
 from quantboost.study.strategy import Desk
 from quantboost.trading.performance import sharpe
+from quantboost.user_code import importing_beside
 
 
 class Spread(NamedTuple):
@@ -50,7 +51,7 @@ def run_paths(
         batch = workers.fit(tasks, design, f"Paths of {name}")
         fitted += batch.fitted
         reused += batch.reused
-        with at_place(place):
+        with at_place(place), importing_beside(contestant.source):
             forecasts = [
                 fit.model.predict(design.features, test, workers.cores)
                 for fit, (_, test) in zip(batch.fits, splits, strict=True)

@@ -32,11 +32,12 @@ _PICKLE_PROTOCOL = 4
 
 
 class Provenance(NamedTuple):
-    """Two hashes of a forecaster."""
+    """The hashes of a forecaster."""
 
     settings: str  # the same under any version of anything
     code: str  # of all the code that runs it
     has_own_code: bool  # whether any of that is the user's
+    own_files: str | None  # of the text of the user's files that it refers to
 
 
 @functools.cache
@@ -62,8 +63,12 @@ def trace(forecaster: object) -> Provenance:
     if walk.own_code or walk.library_files:
         files = sorted({*walk.library_files, *_beside(walk.own_files)})
         code += [[[file, identity.file_digest(file)] for file in files], _installations()]
+    texts = sorted(filter(None, map(identity.file_digest, walk.own_files)))
     return Provenance(
-        identity.value_digest(settings), identity.value_digest(code), bool(walk.own_code)
+        settings=identity.value_digest(settings),
+        code=identity.value_digest(code),
+        has_own_code=bool(walk.own_code),
+        own_files=identity.value_digest(texts) if texts else None,
     )
 
 

@@ -3,8 +3,8 @@
 inputs -> prepared -> design -> fits -> forecasts -> evaluation -> a saved run
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from quantboost.reading.frames import KEYS
 from quantboost.report.page import draw_report
 from quantboost.report.results import Results
 from quantboost.runs import layout
-from quantboost.runs.history import History, save_trials, save_unsealing
+from quantboost.runs.history import History, read_history, save_trials, save_unsealing
 from quantboost.runs.publishing import check_name, publish, taking_turn
 from quantboost.runs.record import Findings, Work
 from quantboost.runs.top_level import require_room
@@ -25,9 +25,9 @@ from quantboost.study.checkpoints import Checkpoints
 from quantboost.study.checks import Screening, screen, stop_on_failure
 from quantboost.study.design import Design, read_design
 from quantboost.study.evaluation import evaluate
-from quantboost.study.execution import connect, within_cores
+from quantboost.study.execution import connect, require_unforked, within_cores
 from quantboost.study.fits import Contestant, Fits, Progress, Workers, fit_all, quiet
-from quantboost.study.forecasters.making import importing_beside_estimators, make_forecasters
+from quantboost.study.forecasters.making import make_forecasters, source_file
 from quantboost.study.forecasts import Forecasts, forecast
 from quantboost.study.hindsight import audit_records, audit_with_noise
 from quantboost.study.inputs import load_inputs
@@ -66,11 +66,13 @@ def run_study(
         AuditError: The study looks ahead.
         InputError: Its settings or data are wrong, or a file is damaged or cannot be written.
     """
+    require_unforked()
     spec, folder = load_study(study)
     out = layout.results_folder(study, out)
+    layout.require_results_folder(out)
     check_name(out, name)
+    contestants = _load_models(spec, folder)
     with ExitStack() as stack:
-        contestants = stack.enter_context(_loading_models(spec, folder))
         cores = thread_count(n_jobs)
         stack.enter_context(within_cores(cores))
         client = stack.enter_context(connect(scheduler))
@@ -89,7 +91,7 @@ def run_study(
         stack.enter_context(taking_turn(out, lambda: progress(waiting, 0, 0)))
         check_name(out, name)  # that run may have taken it
         require_room(out, findings.file_names(contestants, plan))
-        history = History.read(out / layout.HISTORY)
+        history = read_history(out)
 
         progress("Writing the feature and label stores", 0, 0)
         tables = store_tables(out / layout.STORE, prepared.features, prepared.labels)
@@ -99,7 +101,7 @@ def run_study(
         fits = fit_all(contestants, design, plan, workers)
 
         progress("Evaluating", 0, 0)
-        forecasts = forecast(fits, design, plan, cores)
+        forecasts = forecast(contestants, fits, design, plan, cores)
         audits = [*screening.audits, *audit_records(plan, design, fits, forecasts)]
         if inputs_to_alter:
             progress("Running again with the future replaced by noise", 0, 0)
@@ -113,12 +115,12 @@ def run_study(
         return Results(out, int(path.name))
 
 
-@contextmanager
-def _loading_models(study: Study, folder: Path) -> Iterator[dict[str, Contestant]]:
+def _load_models(study: Study, folder: Path) -> dict[str, Contestant]:
     forecasters = make_forecasters(study.models, study.label, study.walk_forward, folder)
-    contestants = {name: Contestant(each, trace(each)) for name, each in forecasters.items()}
-    with importing_beside_estimators(study.models, folder):
-        yield contestants
+    return {
+        name: Contestant(forecaster, trace(forecaster), source_file(study.models[name], folder))
+        for name, forecaster in forecasters.items()
+    }
 
 
 def _run_paths(
@@ -156,9 +158,8 @@ class _Done:
 def _save(
     study: Study, done: _Done, history: History, out: Path, name: str | None, unseal: bool
 ) -> Path:
-    baselines = [
-        each for each, (forecaster, _) in done.contestants.items() if forecaster.is_baseline
-    ]
+    models = findings.summarise_models(done.contestants, done.fits, done.forecasts)
+    baselines = [each for each, model in models.items() if model.is_baseline]
     audit = findings.summarise_audits(done.audits, study.audit.accept)
     evaluation = evaluate(done.forecasts, study.label, done.plan.desk, baselines, history, audit)
     sealed_from = study.walk_forward.sealed_from
@@ -172,7 +173,7 @@ def _save(
         study=study.as_settings(),
         data=findings.summarise_data(done.screening, done.plan, done.tables, done.fits),
         refits=findings.summarise_refits(done.plan, done.fits),
-        models=findings.summarise_models(done.contestants, done.fits),
+        models=models,
         versions=library_versions(),
         run=Work(
             fitted=done.fits.fitted + done.spread.fitted,

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,18 +13,22 @@ from quantboost.user_code import is_installed, own_file
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
-_this_thread = threading.local()
-# Kept for the whole process, since code may read a file at its first fit only.
-_opened: set[str] = set()
+FileHashes = dict[str, str | None]  # None for a file that was looked for, and is not there
+
+# For each fit that is being watched: the files that any thread has opened since it began.
+_watches: dict[object, set[str]] = {}
+# Each file as a fit last read it. This is kept, since code may read one at its first fit only.
+_as_read: FileHashes = {}
 # By file: the import that loaded it, and its hash when that import was first seen.
 _imports: dict[Path, tuple[object, str | None]] = {}
 
 
 def _note_reading(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and getattr(_this_thread, "is_watched", False):
+    if event == "open" and _watches:
         file, _, flags = arguments
         if not isinstance(file, int) and not flags & (os.O_WRONLY | os.O_RDWR):
-            _opened.add(os.fsdecode(file))
+            for opened in list(_watches.values()):
+                opened.add(os.fsdecode(file))
 
 
 @functools.cache
@@ -34,27 +37,28 @@ def _start_listening() -> None:
 
 
 @contextmanager
-def watching_files() -> Iterator[dict[str, str]]:
+def watching_files() -> Iterator[FileHashes]:
     """Yield a dict that holds, once the block has ended, the hash of each file that it needed."""
     _start_listening()
     _loaded_modules()
-    needed: dict[str, str] = {}
-    _this_thread.is_watched = True
+    needed: FileHashes = {}
+    watch = object()
+    _watches[watch] = set()
     try:
         yield needed
     finally:
-        _this_thread.is_watched = False
-    read = {file: identity.file_digest(Path(file)) for file in list(_opened) if _is_data(file)}
-    for file, digest in (read | _loaded_modules()).items():
-        if digest is not None:
-            needed[file] = digest
+        opened = filter(_is_data, list(_watches.pop(watch)))
+        read = {file: identity.file_digest(Path(file)) for file in opened}
+        # A warning reads its source once and keeps it, which would look like stale data.
+        _as_read.update({file: read[file] for file in read if not file.endswith(".py")})
+    needed |= _as_read | read | _loaded_modules()
 
 
 def _is_data(file: str) -> bool:
     return not (file.startswith(_SYSTEM_FOLDERS) or file.endswith(".pyc") or is_installed(file))
 
 
-def _loaded_modules() -> dict[str, str | None]:
+def _loaded_modules() -> FileHashes:
     """The hash of each module of the user's as it was loaded, whatever has been edited since."""
     digests = {}
     for name, module in list(sys.modules.items()):

@@ -15,7 +15,7 @@ from quantboost.trading.performance import period_sharpe
 
 LEVEL = 0.05
 _BLOCKS = 12
-_FEWEST_DATES = 24
+FEWEST_DATES = 24
 
 
 def probabilistic_sharpe(
@@ -63,7 +63,7 @@ def judge(
         "probabilistic_sharpe": probabilistic_sharpe(ratio, n, *shape),
         "deflated_sharpe": deflated,
         # The second test guards against autocorrelation, which the first ignores.
-        "earns": n >= _FEWEST_DATES and deflated > 1 - LEVEL and mean_test(excess).p_value < LEVEL,
+        "earns": n >= FEWEST_DATES and deflated > 1 - LEVEL and mean_test(excess).p_value < LEVEL,
     }
 
 
@@ -72,7 +72,7 @@ def overfitting_probability(returns: np.ndarray) -> float:
 
     `returns` has a row per date and a column per trial.
     """
-    if returns.shape[1] < 2 or len(returns) < _FEWEST_DATES:
+    if returns.shape[1] < 2 or len(returns) < FEWEST_DATES:
         return math.nan
     moments = np.array(
         [

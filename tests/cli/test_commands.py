@@ -153,6 +153,8 @@ def test_predict_replaces_only_its_own_table(command, folder):
     files = ["weights.csv", "weights.csv", "market.csv"]
     found = [command("predict", folder / "study.toml", "--csv", folder / each)[0] for each in files]
     assert found == [0, 0, 2] and (folder / "market.csv").read_bytes() == market
+    pl.read_csv(folder / "weights.csv").with_columns(note=1).write_csv(folder / "noted.csv")
+    assert command("predict", folder / "study.toml", "--csv", folder / "noted.csv")[0] == 2
 
 
 def test_a_fault_of_ours_is_not_a_failed_audit(command, folder, monkeypatch):

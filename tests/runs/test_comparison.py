@@ -1,3 +1,5 @@
+import datetime as dt
+
 import numpy as np
 import polars as pl
 import pytest
@@ -80,7 +82,18 @@ def test_unlike_things_are_not_compared(study, market, two_runs, tmp_path):
     comparison = qb.compare([first, longer])
     assert row(comparison, "loss")["answer"] == "Not compared: the labels differ"
     assert row(comparison, "net return")["answer"] == "Not compared: one has no strategy"
-    assert "against its own run" in comparison.html()
+    assert row(comparison, "rank IC")["answer"] == "Not compared: the labels differ"
+
+    relative = qb.run_study(
+        study(models=OLS, label={"kind": "relative_return", "horizon": 3}), tmp_path
+    )
+    comparison = qb.compare([first, relative])
+    assert row(comparison, "loss")["answer"] == "Not compared: the labels differ"
+    assert row(comparison, "rank IC")["p_value"] > 0  # both labels rank each date alike
+
+    strategy = study()["strategy"] | {"cash_rate": 0.05}
+    with_interest = qb.run_study(study(models=OLS, strategy=strategy), tmp_path)
+    assert "cash rates differ" in row(qb.compare([first, with_interest]), "net return")["answer"]
 
     fridays = market.filter(pl.col("time").dt.weekday() == 5)
     data = {"frame": fridays, "price": "close", "delisting_return": 0}
@@ -94,6 +107,29 @@ def test_unlike_things_are_not_compared(study, market, two_runs, tmp_path):
     )
     assert set(apart.tests["answer"]) == {"Not compared: nothing in common"}
     assert apart.figures() == {} and "nothing in common" in apart.html()
+
+
+def test_the_unit_of_the_times_does_not_matter(study, market, tmp_path):
+    def run(unit):
+        at_four = pl.col("time").dt.combine(dt.time(16)).dt.cast_time_unit(unit)
+        return qb.run_study(study(market.with_columns(at_four), models=OLS), tmp_path)
+
+    runs = [run("us"), run("ns")]
+    comparison = qb.compare(runs)
+    assert set(comparison.tests["answer"]) == {"The same"}
+    assert row(comparison, "net return")["dates"] == len(runs[0].ledger("ols"))
+
+
+def test_an_edited_estimator_shows_among_the_settings(study, tmp_path):
+    def run(scale):
+        (tmp_path / "own.py").write_text(
+            "from sklearn.linear_model import Ridge\nclass Own(Ridge):\n"
+            f"    def fit(self, X, y): return super().fit(X, y * {scale})\n"
+        )
+        models = {"m": {"estimator": f"{tmp_path}/own.py:Own"}}
+        return qb.run_study(study(models=models), tmp_path / "out")
+
+    assert list(qb.compare([run(1), run(2)]).settings) == ["(hash of the code of models.m)"]
 
 
 def test_the_page_replaces_only_an_earlier_comparison(two_runs, tmp_path):

@@ -67,7 +67,7 @@ def test_a_damaged_run_blocks_no_other(folder, rerun):
     (folder / "results.json").write_text("{")
     assert rerun(folder).number == 3
     assert "0002/results.json is damaged" in qb.list_runs(folder).filter(run=2)["problem"].item()
-    with pytest.warns(UserWarning, match="0002 was left"):
+    with pytest.warns(UserWarning, match="0002/results.json cannot be read"):
         assert qb.prune_runs(folder, keep=1) == []
 
 

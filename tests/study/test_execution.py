@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -110,3 +111,12 @@ def test_dask_gives_the_local_results_even_if_a_worker_dies(starter, tmp_path):
             process.wait()
     with pytest.raises(qb.InputError, match="No Dask scheduler answers"):
         qb.run_study(starter[0], tmp_path / "none", scheduler=address)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_study_in_a_forked_worker_is_refused_and_does_not_hang(study, tmp_path):
+    qb.run_study(study(models={"ols": {"kind": "linear"}}), tmp_path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        started = pool.apply_async(qb.run_study, ["study.toml"])
+        with pytest.raises(qb.InputError, match="spawn"):
+            started.get(timeout=60)

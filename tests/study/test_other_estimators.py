@@ -18,6 +18,8 @@ LIGHTGBM = {"estimator": "lightgbm.LGBMRegressor"}
 XGBOOST = {"estimator": "xgboost.XGBRegressor"}
 CATBOOST = {"estimator": "catboost.CatBoostRegressor"}
 SECTORS = 8
+RISING = {"monotone_constraints": {"size": 1}}
+[RISING_SETTING] = RISING.items()
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +43,12 @@ def frame():
 def run(frame, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def small(model, transform=None, **options):
+    def small(model, transform=None, size="size", **options):
         column = {"kind": "column", "delay": 0}
         study = {
             "data": {"frame": frame.with_columns(pl.col("y") - 0.5)},
             "features": {
-                "size": column | {"column": "size"},
+                size: column | {"column": "size"},
                 "sector": column | {"column": "sector", "categorical": True},
             },
             "label": {
@@ -120,10 +122,30 @@ def test_features_come_with_their_names(run):
         (LIGHTGBM | {"lambda_l2": 3}, "lambda_l2", 3),
         (XGBOOST | {"booster": "dart", "rate_drop": 0.5, "n_estimators": 2}, "rate_drop", 0.5),
         (CATBOOST | {"iterations": 2, "grid": {"l2_leaf_reg": [4]}}, "l2_leaf_reg", 4),
+        (CATBOOST | {"iterations": 2, "cat_features": ["sector"]}, "cat_features", ["sector"]),
+        (CATBOOST | {"iterations": 2, "grid": {"depth": [1]}} | RISING, *RISING_SETTING),
+        (XGBOOST | {"n_estimators": 2} | RISING, *RISING_SETTING),
+        (XGBOOST | {"booster": "gblinear", "updater": "coord_descent", "top_k": 1}, "top_k", 1),
     ],
 )
 def test_any_setting_that_a_library_accepts_reaches_it(run, model, name, value):
     assert last_fit(run(model)).get_params()[name] == value
+
+
+@pytest.mark.parametrize("library", [LIGHTGBM, XGBOOST])
+def test_a_name_that_a_library_refuses_costs_it_no_category(run, library):
+    results = run(library | {"n_estimators": 2}, size='size[1:2], "{<}"')
+    assert results.record.models["m"].inputs == "categories"
+
+
+class Iterating(Ridge):
+    def __init__(self, n_iter=1):
+        super().__init__()
+        self.n_iter = n_iter
+
+
+def test_n_iter_is_the_estimators_own_where_there_is_no_grid(run):
+    assert last_fit(run({"estimator": Iterating, "n_iter": 50}))[-1].n_iter == 50
 
 
 class Faulty(RegressorMixin, BaseEstimator):

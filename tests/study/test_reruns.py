@@ -17,13 +17,17 @@ import quantboost as qb
 OWN_MODEL = """
 from pathlib import Path
 from sklearn.linear_model import Ridge
-from parts.shaping import shape
+from parts import shaping  # a package without __init__.py
 
 class Own(Ridge):
     def fit(self, X, y):
         import late
         weight = float(Path(__file__).with_name("weight.txt").read_text())
-        return super().fit(X, shape(y) * late.SCALE * weight)
+        try:
+            weight += float(Path(__file__).with_name("optional.txt").read_text())
+        except FileNotFoundError:
+            pass
+        return super().fit(X, shaping.shape(y) * late.SCALE * weight)
 """
 FILES = {
     "parts/shaping.py": "from parts.limits import MOST\nshape = lambda y: y.clip(-MOST, MOST)",
@@ -33,6 +37,11 @@ FILES = {
     "idea.py": "def f(d):\n    return d.select('entity', 'time', f=d['quality'].clip(-0.{}))",
 }
 OF_THE_FOLDER = ("trials", "deflated_sharpe", "overfitting_probability", "earns")
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    monkeypatch.setattr("quantboost.study.watching._as_read", {})
 
 
 class Research:
@@ -86,6 +95,9 @@ class Research:
             return lambda: (self.folder / name).write_text(FILES[name].format(number))
 
         return {name: rewrite(name) for name in FILES if "{}" in FILES[name]} | {
+            "a new file": lambda: (self.folder / "optional.txt").write_text(str(number)),
+            "a model fewer": lambda: settings["models"].pop("forest"),
+            "a model more": lambda: settings["models"].update(mean={"kind": "mean"}),
             "more dates": lambda: setattr(self, "last", self.last + number),
             "fewer old dates": lambda: setattr(self, "first", self.first + number),
             "a revised value": lambda: revise(on_a_date, value=pl.col("value") + 1),
@@ -152,6 +164,68 @@ def test_a_module_edited_but_not_reloaded_poisons_no_later_run(study, tmp_path, 
     del sys.modules["scaled_model"], sys.modules["far_helper"]  # as a new process would begin
     np.testing.assert_allclose(forecasts(), 2 * stale, rtol=1e-5)
     del sys.modules["scaled_model"], sys.modules["far_helper"]
+
+
+@pytest.mark.parametrize(
+    "weight", ["functools.cache(read)", "lambda: ThreadPoolExecutor().submit(read).result()"]
+)
+def test_a_file_that_is_read_once_or_by_a_thread(weight, study, tmp_path, monkeypatch):
+    (tmp_path / "weighted.py").write_text(
+        "import functools, pathlib\nfrom concurrent.futures import ThreadPoolExecutor\n"
+        "from sklearn.linear_model import Ridge\n"
+        "def read(): return float(pathlib.Path(__file__).with_name('w.txt').read_text())\n"
+        f"weight = {weight}\n"
+        "class Own(Ridge):\n    def fit(self, X, y): return super().fit(X, y * weight())\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def forecasts(text):
+        (tmp_path / "w.txt").write_text(text)
+        models = {"m": {"estimator": "weighted.Own"}}
+        return qb.run_study(study(models=models), tmp_path / "out").predictions["prediction"]
+
+    first = forecasts("1")
+    forecasts("-1")  # with the cache, this still uses 1
+    del sys.modules["weighted"]
+    np.testing.assert_allclose(forecasts("-1"), -first, rtol=1e-5)
+    del sys.modules["weighted"]
+
+
+def test_each_file_imports_its_own_neighbours(study, tmp_path):
+    code = (
+        "from sklearn.linear_model import Ridge\nimport helper\n"
+        "def f(d): return d.select('entity', 'time', f=d['value'] * helper.SIGN)\n"
+        "class Own(Ridge):\n"
+        "    def fit(self, X, y):\n        import helper\n"
+        "        return super().fit(X, y * helper.SIGN)\n"
+        "    def predict(self, X):\n        import helper\n"
+        "        return X.iloc[:, 0] * helper.SIGN + 0 * super().predict(X)\n"
+    )
+    for name, sign in {"a": 2, "b": -4, "features": 1}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "helper.py").write_text(f"SIGN = {sign}")
+        (tmp_path / name / "own.py").write_text(code)
+    settings = study(
+        features={"f": {"kind": "function", "function": f"{tmp_path}/features/own.py:f"}},
+        models={name: {"estimator": f"{tmp_path}/{name}/own.py:Own"} for name in "ab"},
+    )
+    results = qb.run_study(settings, tmp_path / "out")
+    values = settings["data"]["frame"].select("entity", "time", "value")
+    for table in (results.predictions, qb.predict_latest(settings, tmp_path / "out")):
+        rows = table.join(values, ["entity", "time"])
+        signs = rows["model"].replace_strict({"a": 2, "b": -4})
+        np.testing.assert_allclose(rows["prediction"], signs * rows["value"], rtol=1e-6)
+
+    (tmp_path / "b/helper.py").write_text("SIGN = 4")
+    with pytest.raises(qb.InputError, match=r"models\.b: Code that it uses has changed"):
+        qb.predict_latest(settings, tmp_path / "out")
+
+
+def test_an_edit_in_a_folder_without_an_init_file_is_seen(tmp_path):
+    research = Research(tmp_path, 0)
+    before = research.run("out").predictions.filter(model="own")
+    (tmp_path / "parts/limits.py").write_text("MOST = 1")
+    assert not research.run("out").predictions.filter(model="own").equals(before)
 
 
 def test_a_class_from_a_notebook_is_refitted_when_what_it_uses_changes(study, tmp_path):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from quantboost.cv.trials import unfitted_copy
 from quantboost.errors import InputError
 from quantboost.runs.record import Explanation
 from quantboost.study.forecasters.encoding import Encoding, Features, Form
@@ -21,6 +21,7 @@ from quantboost.study.forecasters.libraries import (
     library_of,
     parts_of,
     reporting_errors,
+    with_allowed_names,
 )
 from quantboost.study.forecasters.pickles import to_pickle
 from quantboost.study.forecasters.protocol import Learned, Training
@@ -83,7 +84,8 @@ class EstimatorForecaster:
         if not _takes_missing_values(estimator):
             estimator = Pipeline([("impute", _imputer(features, form)), ("model", estimator)])
             tuning = tuning.within("model")
-        tuned = tuning.fit(estimator, encoding.apply(features), training.y.copy(), training.spans)
+        X = with_allowed_names(estimator, encoding.apply(features))
+        tuned = tuning.fit(estimator, X, training.y.copy(), training.spans)
         model = FittedModel(to_pickle(tuned.estimator), self.suffix, encoding)
         model.predict(features, np.arange(len(training.y))[-_ROWS_TRIED:], threads)
         is_prefitted = any(isinstance(part, FrozenEstimator) for part in parts_of(tuned.estimator))
@@ -91,7 +93,7 @@ class EstimatorForecaster:
 
 
 def _for_this_fit(estimator: Any, categories: list[str], threads: int) -> Any:
-    estimator = clone(estimator)
+    estimator = unfitted_copy(estimator)
     for part in parts_of(estimator):
         library = library_of(part)
         settings = library.defaults(part) | library.for_threads(part, threads)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
-from quantboost.cv.trials import final_step
+from quantboost.cv.trials import configure, final_step, unfitted_copy
 from quantboost.errors import InputError
 from quantboost.user_code import is_installed
 
@@ -20,17 +20,18 @@ class Library:
     """scikit-learn's conventions, as a class of the user's would follow them."""
 
     thread_settings: ClassVar[tuple[str, ...]] = ("n_jobs",)  # the usual name, then its aliases
+    refused_in_names: ClassVar[str] = ""  # characters
 
     def settings(self, estimator: Any) -> list[str]:
         """The names of the settings that an `estimator` is known to take."""
         return list(estimator.get_params(deep=False))
 
-    def takes(self, estimator: Any, name: str, value: Any) -> bool:
-        """Whether an `estimator` would act on the setting `name`, with this `value`."""
+    def takes(self, estimator: Any, name: str, given: dict[str, Any]) -> bool:
+        """Whether an `estimator` would act on the setting `name`, among those `given`."""
         if name in self.settings(estimator):
             return True
         with suppress(ValueError, TypeError, AttributeError):  # it may take any keyword
-            return name in clone(clone(estimator).set_params(**{name: value})).get_params()
+            return name in unfitted_copy(configure(estimator, {name: given[name]})).get_params()
         return False
 
     def defaults(self, estimator: Any) -> dict[str, Any]:
@@ -74,6 +75,7 @@ class LightGBM(Library):
     """It takes any keyword, and passes over those that it does not know."""
 
     thread_settings = ("n_jobs", "num_threads", "num_thread", "nthreads", "nthread")
+    refused_in_names = '",:[]{}'
 
     def settings(self, estimator: Any) -> list[str]:
         from lightgbm.basic import _ConfigAliases
@@ -82,7 +84,7 @@ class LightGBM(Library):
         declared = _constructor_settings(estimator)
         return [*declared, *(name for names in aliases for name in names)]
 
-    def takes(self, estimator: Any, name: str, value: Any) -> bool:
+    def takes(self, estimator: Any, name: str, given: dict[str, Any]) -> bool:
         return name in self.settings(estimator)
 
     def defaults(self, estimator: Any) -> dict[str, Any]:
@@ -93,16 +95,20 @@ class XGBoost(Library):
     """It takes any keyword, and warns while it trains of those that it does not know."""
 
     thread_settings = ("n_jobs", "nthread")
+    refused_in_names = "[]<"
 
     def settings(self, estimator: Any) -> list[str]:
         return _constructor_settings(estimator)
 
-    def takes(self, estimator: Any, name: str, value: Any) -> bool:
+    def takes(self, estimator: Any, name: str, given: dict[str, Any]) -> bool:
         import xgboost
 
         if name in self.settings(estimator):
             return True
-        settings = estimator.get_xgb_params() | {name: value, "verbosity": 1, "n_jobs": 1}
+        # Its settings depend on each other: rate_drop exists only for booster = "dart".
+        settings = configure(estimator, given).get_xgb_params() | {"verbosity": 1, "n_jobs": 1}
+        for by_feature in ("monotone_constraints", "interaction_constraints"):
+            settings.pop(by_feature, None)
         tiny = xgboost.DMatrix(np.eye(2), [0.0, 1.0], nthread=1)
         with warnings.catch_warnings(record=True) as caught, suppress(ValueError):
             warnings.simplefilter("always")
@@ -115,6 +121,12 @@ class XGBoost(Library):
     def for_categories(self, estimator: Any, names: list[str]) -> dict[str, Any]:
         return {"enable_categorical": True}
 
+    def limit_forecasts(self, fitted: Any, threads: int) -> dict[str, Any]:
+        # set_params would send every setting again, and fails on constraints given by name.
+        fitted.n_jobs = min(self.for_threads(fitted, threads).values())
+        fitted.get_booster().set_param("nthread", fitted.n_jobs)
+        return {}
+
 
 class CatBoost(Library):
     """Its get_params lists only what has been set, and a fitted model's settings are fixed."""
@@ -124,7 +136,7 @@ class CatBoost(Library):
     def settings(self, estimator: Any) -> list[str]:
         return _constructor_settings(estimator)
 
-    def takes(self, estimator: Any, name: str, value: Any) -> bool:
+    def takes(self, estimator: Any, name: str, given: dict[str, Any]) -> bool:
         return name in self.settings(estimator)
 
     def defaults(self, estimator: Any) -> dict[str, Any]:
@@ -133,7 +145,7 @@ class CatBoost(Library):
         return quiet | _unless_set(estimator, ("allow_writing_files",), False)
 
     def for_categories(self, estimator: Any, names: list[str]) -> dict[str, Any]:
-        return {"cat_features": tuple(names)}  # a list would not survive `clone`
+        return _unless_set(estimator, ("cat_features",), tuple(names))  # a Pipeline clones no list
 
     def for_threads(self, estimator: Any, threads: int) -> dict[str, Any]:
         return super().for_threads(estimator, threads) or {"thread_count": threads}
@@ -181,8 +193,19 @@ def _unless_set(estimator: Any, aliases: tuple[str, ...], value: Any) -> dict[st
     return {} if is_set else {aliases[0]: value}
 
 
+def with_allowed_names(estimator: Any, X: Any) -> Any:
+    """`X`, with each character that an `estimator` refuses in a name written as in a URL."""
+    refused = library_of(estimator).refused_in_names
+    if not refused or isinstance(X, np.ndarray):
+        return X
+    escapes = {ord(character): f"%{ord(character):X}" for character in refused}
+    X.columns = [name.translate(escapes) for name in X.columns]
+    return X
+
+
 def forecast_within(fitted: Any, X: Any, threads: int) -> np.ndarray:
     """A `fitted` estimator's forecasts or probabilities for `X`, on at most so many `threads`."""
+    X = with_allowed_names(fitted, X)
     last = final_step(fitted)[1]
     arguments = {}
     for part in parts_of(fitted):

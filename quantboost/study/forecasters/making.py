@@ -3,19 +3,18 @@
 import importlib
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.model_selection import ParameterGrid
 
 from quantboost import user_code
 from quantboost.boosting.dart.estimators import DartClassifier, DartRegressor
 from quantboost.boosting.estimator import Booster
 from quantboost.boosting.smooth.estimators import SmoothBoostClassifier, SmoothBoostRegressor
-from quantboost.cv.trials import configure, final_step
+from quantboost.cv.trials import configure, final_step, unfitted_copy
 from quantboost.errors import InputError, at_place, suggest
 from quantboost.features.labels import Label
 from quantboost.study.forecasters.foreign import EstimatorForecaster
@@ -39,18 +38,9 @@ def _names_a_file(estimator: Any) -> bool:
     return isinstance(estimator, str) and (":" in estimator or estimator.endswith(".py"))
 
 
-@contextmanager
-def importing_beside_estimators(models: Mapping[str, Model], folder: Path) -> Iterator[None]:
-    """Let `models` whose class is in a file import its neighbours, also from within a method.
-
-    Paths start from `folder`.
-    """
-    with ExitStack() as stack:
-        for model in models.values():
-            if _names_a_file(model.estimator):
-                file = user_code.file_of(model.estimator, folder)
-                stack.enter_context(user_code.importing_beside(file))
-        yield
+def source_file(model: Model, folder: Path) -> Path | None:
+    """The file that holds a `model`'s class, if the study names one. Paths start from `folder`."""
+    return user_code.file_of(model.estimator, folder) if _names_a_file(model.estimator) else None
 
 
 def make_forecasters(
@@ -130,15 +120,17 @@ def _their_estimator(model: Model, folder: Path) -> Any:
             "`predict`, and to derive from sklearn.base.BaseEstimator."
         )
     settings = model.settings
+    parameters = inspect.signature(found if isinstance(found, type) else type(found)).parameters
+    if model.n_iter and not model.grid and "n_iter" in parameters:  # there is nothing to draw from
+        settings["n_iter"] = model.n_iter
     if isinstance(found, type):  # its constructor may need some of the settings
-        parameters = inspect.signature(found).parameters
         found = found(**{name: value for name, value in settings.items() if name in parameters})
-    estimator = clone(found)
+    estimator = unfitted_copy(found)
     for name, value in settings.items():
         _require_setting(estimator, name, value, settings)
     estimator.set_params(**settings)
     for name, values in model.grid.items():
-        _require_setting(estimator, name, values[0], {})
+        _require_setting(estimator, name, values[0], settings)
     return estimator
 
 
@@ -165,10 +157,7 @@ def _require_setting(estimator: Any, name: str, value: Any, others: dict[str, An
     if not is_estimator(owner):
         raise _unknown_key(name, list(nested))
     library = library_of(owner)
-    # XGBoost's settings depend on each other: rate_drop exists only for booster = "dart".
-    siblings = (
-        {} if step else {key: others[key] for key in library.settings(owner) if key in others}
-    )
-    if not library.takes(configure(owner, siblings), own_name, value):
+    siblings = {} if step else others
+    if not library.takes(owner, own_name, siblings | {own_name: value}):
         prefix = name.removesuffix(own_name)
         raise _unknown_key(name, [prefix + each for each in library.settings(owner)])
