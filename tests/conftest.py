@@ -1,6 +1,7 @@
 import pytest
 
 import quantboost as qb
+from quantboost.files import BLANK_SEAL, sealed
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +44,10 @@ def study(market):
 @pytest.fixture(scope="session")
 def results(study, tmp_path_factory):
     return qb.run_study(study(), tmp_path_factory.mktemp("results"))
+
+
+@pytest.fixture
+def without_reports(monkeypatch):
+    """Drawing the report is most of the time that a small study takes."""
+    page = sealed(BLANK_SEAL.encode())
+    monkeypatch.setattr("quantboost.study.runner.draw_report", lambda run: page)

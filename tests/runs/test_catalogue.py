@@ -2,6 +2,8 @@ import pytest
 
 import quantboost as qb
 
+pytestmark = pytest.mark.usefixtures("without_reports")
+
 
 def test_runs_are_listed_with_their_answers(two_runs):
     listed = qb.list_runs(two_runs)

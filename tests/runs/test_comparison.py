@@ -6,6 +6,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import quantboost as qb
+
+pytestmark = pytest.mark.usefixtures("without_reports")
 from quantboost.stats.means import mean_test
 
 OLS = {"ols": {"kind": "linear"}}

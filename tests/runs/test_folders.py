@@ -6,6 +6,8 @@ import pytest
 
 import quantboost as qb
 
+pytestmark = pytest.mark.usefixtures("without_reports")
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -14,6 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 import quantboost as qb
 
+pytestmark = pytest.mark.usefixtures("without_reports")
+
 LIGHTGBM = {"estimator": "lightgbm.LGBMRegressor"}
 XGBOOST = {"estimator": "xgboost.XGBRegressor"}
 CATBOOST = {"estimator": "catboost.CatBoostRegressor"}

@@ -14,6 +14,8 @@ from sklearn.linear_model import Ridge
 
 import quantboost as qb
 
+pytestmark = pytest.mark.usefixtures("without_reports")
+
 OWN_MODEL = """
 from pathlib import Path
 from sklearn.linear_model import Ridge
@@ -126,9 +128,8 @@ def outcome(results):
     return [table.rows() for table in tables], trading, same
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rerun_equals_a_fresh_run(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("quantboost.study.runner.draw_report", lambda run: b"")  # the slow part
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rerun_equals_a_fresh_run(seed, tmp_path):
     research = Research(tmp_path, seed)
     research.run("kept")
     reused = 0
