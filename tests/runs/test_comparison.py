@@ -6,9 +6,9 @@ import pytest
 from scipy.stats import spearmanr
 
 import quantboost as qb
+from quantboost.stats.means import mean_test
 
 pytestmark = pytest.mark.usefixtures("without_reports")
-from quantboost.stats.means import mean_test
 
 OLS = {"ols": {"kind": "linear"}}
 
