@@ -67,8 +67,10 @@ def importing_beside(file: Path | None) -> Iterator[None]:
         yield
     finally:
         sys.dont_write_bytecode = wrote_no_bytecode
-        loaded = {name: sys.modules[name] for name in set(sys.modules) - known_modules}
-        for name in [name for name in loaded if _lies_within(loaded[name], file.parent)]:
+        new = set(sys.modules) - known_modules
+        # Found before any is removed, since a package finds its path through its parent.
+        beside = [name for name in new if _lies_within(sys.modules[name], file.parent)]
+        for name in beside:
             del sys.modules[name]
         # The user may have put this folder on the path too, earlier than ours.
         ours = max(place for place, each in enumerate(sys.path) if each == folder)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from quantboost.errors import InputError
+from quantboost.errors import InputError, at_place
 
 
 @contextmanager
@@ -12,10 +12,8 @@ def naming(path: Path) -> Iterator[None]:
     """Require `path` to exist, and put it before any complaint raised within the block."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    try:
+    with at_place(str(path)):
         yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def is_gzipped(path: Path) -> bool:

@@ -33,8 +33,9 @@ def _is_our_link(folder: Path, file: str) -> bool:
     return path.is_symlink() and path.readlink() == _link_target(file)
 
 
-def _is_spare_copy(path: Path, folder: Path, file: str) -> bool:
+def _is_spare_copy(folder: Path, file: str) -> bool:
     """Whether a run holds the very same file. Copying a folder often turns links into these."""
+    path = folder / file
     if path.is_symlink() or not path.is_file():
         return False
     for run in reversed(layout.run_folders(folder)):
@@ -45,7 +46,7 @@ def _is_spare_copy(path: Path, folder: Path, file: str) -> bool:
 
 
 def _is_ours(folder: Path, file: str) -> bool:
-    return _is_our_link(folder, file) or _is_spare_copy(folder / file, folder, file)
+    return _is_our_link(folder, file) or _is_spare_copy(folder, file)
 
 
 def _obstacle(folder: Path, file: str) -> Path | None:
@@ -147,11 +148,11 @@ def show_run(folder: Path, files: list[str], link: Path) -> None:
 
 def copy_run(folder: Path, run: SavedRun) -> None:
     """Show a `run` in a results `folder` that cannot have links. results.json changes last."""
-    earlier = shown_run(folder)
+    earlier = _shown_files(folder)
     for file in run.files:
         write_file(folder / file, run.read(file))
-    for file in SavedRun(earlier).files if earlier else ():
-        if file not in run.files and _is_spare_copy(folder / file, folder, file):
+    for file in earlier:
+        if file not in run.files and _is_spare_copy(folder, file):
             remove_with_empty_parents(folder, file)
 
 
@@ -160,11 +161,8 @@ def replace_copies_with_links(folder: Path) -> None:
     latest = folder / layout.RUNS / layout.LATEST
     if latest.is_dir() and not latest.is_symlink():
         shutil.rmtree(latest)
-    path = shown_run(folder)
-    if path is None:
-        return
-    copies = [each for each in SavedRun(path).files if _is_spare_copy(folder / each, folder, each)]
-    if copies and (link := link_to_be_latest(path, folder)):
+    copies = [file for file in _shown_files(folder) if _is_spare_copy(folder, file)]
+    if copies and (link := link_to_be_latest(SavedRun(folder).path, folder)):
         show_run(folder, [], link)
         for file in copies:
             _link(folder, file)
@@ -201,6 +199,13 @@ def _keep_changed_report(run: SavedRun) -> None:
         kept = report.with_stem(f"report-{identity.digest(content)}")
         write_file(kept, content)
         warnings.warn(f"The report had been changed, and is kept as {kept}.", stacklevel=4)
+
+
+def _shown_files(folder: Path) -> list[str]:
+    try:
+        return SavedRun(folder).files
+    except InputError:
+        return []
 
 
 def shown_run(folder: Path) -> Path | None:

@@ -6,7 +6,7 @@ from quantboost.audit.result import AuditResult, overall
 from quantboost.files import parquet_bytes
 from quantboost.reading.frames import KEYS
 from quantboost.runs import layout
-from quantboost.runs.record import Audit, DataSummary, ModelSummary, Refit
+from quantboost.runs.record import Audit, DataSummary, ModelSummary, Probe, Refit
 from quantboost.study.cache import Tables
 from quantboost.study.checks import Screening
 from quantboost.study.fits import Contestant, Fits, tried_settings
@@ -58,9 +58,9 @@ def summarise_refits(plan: Plan, fits: Fits) -> list[Refit]:
 
 
 def summarise_models(
-    contestants: Mapping[str, Contestant], fits: Fits, forecasts: Forecasts
+    contestants: Mapping[str, Contestant], fits: Fits, probes: Mapping[str, Probe | None]
 ) -> dict[str, ModelSummary]:
-    """The last of the `fits` of each of the `contestants`, which made these `forecasts`."""
+    """The last of the `fits` of each of the `contestants`, with any of their `probes`."""
     summaries = {}
     for name, own in fits.by_model.items():
         model = own[-1].model
@@ -71,7 +71,7 @@ def summarise_models(
             explained=contestant.forecaster.explain(model),
             is_baseline=contestant.forecaster.is_baseline,
             source_hash=contestant.provenance.own_files,
-            probe=forecasts.probes.get(name),
+            probe=probes.get(name),
         )
     return summaries
 

@@ -8,11 +8,9 @@ import polars as pl
 
 from quantboost.errors import at_place
 from quantboost.reading.frames import KEYS
-from quantboost.runs.record import Probe
 from quantboost.study.design import Design
 from quantboost.study.fits import Contestant, Fits, place_of
 from quantboost.study.prepared import Plan
-from quantboost.study.probes import make_probe
 from quantboost.trading.backtest import Backtest
 from quantboost.user_code import importing_beside
 
@@ -24,7 +22,6 @@ class Forecasts:
     # Of entity, time, label, prediction, and the training mean as baseline.
     by_model: Mapping[str, pl.DataFrame]
     backtests: Mapping[str, Backtest]  # empty without a strategy
-    probes: Mapping[str, Probe | None]  # of the last fits of the models with the user's own code
 
     def stacked(self) -> pl.DataFrame:
         """All models' forecasts in one frame, with a column `model`."""
@@ -46,12 +43,11 @@ def forecast(
         threads: The most to use.
     """
     windows = plan.windows
-    blocks = _rows_by_window(design, plan)
+    blocks = rows_by_window(design, plan)
     means = [design.y[design.training_rows(window)].mean() for window in windows]
     rows = design.rows.select(*KEYS, "label")[np.concatenate(blocks)]
     rows = rows.with_columns(baseline=np.repeat(means, list(map(len, blocks))))
     by_model = {}
-    probes = {}
     for name, own in fits.by_model.items():
         predictions = []
         for fit, window, block in zip(own, windows, blocks, strict=True):
@@ -59,15 +55,12 @@ def forecast(
             with at_place(place), importing_beside(contestants[name].source):
                 predictions.append(fit.model.predict(design.features, block, threads))
         by_model[name] = rows.with_columns(prediction=np.concatenate(predictions))
-        if contestants[name].provenance.has_own_code:
-            with at_place(place), importing_beside(contestants[name].source):
-                probes[name] = make_probe(own[-1].model, design.features, blocks[-1])
     desk = plan.desk
     backtests = {name: desk.trade(each) for name, each in by_model.items()} if desk else {}
-    return Forecasts(by_model, backtests, probes)
+    return Forecasts(by_model, backtests)
 
 
-def _rows_by_window(design: Design, plan: Plan) -> list[np.ndarray]:
+def rows_by_window(design: Design, plan: Plan) -> list[np.ndarray]:
     """The numbers of the rows that each window forecasts, by time and then entity."""
     order = design.rows.select(pl.arg_sort_by("time", "entity")).to_series().to_numpy()
     dates = design.dates[order]

@@ -17,7 +17,7 @@ from quantboost.report.results import Results
 from quantboost.runs import layout
 from quantboost.runs.history import History, read_history, save_trials, save_unsealing
 from quantboost.runs.publishing import check_name, publish, taking_turn
-from quantboost.runs.record import Findings, Work
+from quantboost.runs.record import Findings, Probe, Work
 from quantboost.runs.top_level import require_room
 from quantboost.study import findings
 from quantboost.study.cache import Tables, store_tables
@@ -33,6 +33,7 @@ from quantboost.study.hindsight import audit_records, audit_with_noise
 from quantboost.study.inputs import load_inputs
 from quantboost.study.paths import Spread, run_paths
 from quantboost.study.prepared import Plan, prepare
+from quantboost.study.probes import probe_models
 from quantboost.study.provenance import library_versions, trace
 from quantboost.study.spec import Study, StudyLike, load_study
 
@@ -102,6 +103,7 @@ def run_study(
 
         progress("Evaluating", 0, 0)
         forecasts = forecast(contestants, fits, design, plan, cores)
+        probes = probe_models(contestants, fits, design, plan)
         audits = [*screening.audits, *audit_records(plan, design, fits, forecasts)]
         if inputs_to_alter:
             progress("Running again with the future replaced by noise", 0, 0)
@@ -110,7 +112,7 @@ def run_study(
         spread = _run_paths(spec, contestants, design, plan, workers)
 
         progress("Writing the report", 0, 0)
-        done = _Done(contestants, plan, screening, tables, fits, forecasts, audits, spread)
+        done = _Done(contestants, plan, screening, tables, fits, forecasts, probes, audits, spread)
         path = _save(spec, done, history, out, name, unseal)
         return Results(out, int(path.name))
 
@@ -151,6 +153,7 @@ class _Done:
     tables: Tables
     fits: Fits
     forecasts: Forecasts
+    probes: Mapping[str, Probe | None]
     audits: list[AuditResult]
     spread: Spread
 
@@ -158,7 +161,7 @@ class _Done:
 def _save(
     study: Study, done: _Done, history: History, out: Path, name: str | None, unseal: bool
 ) -> Path:
-    models = findings.summarise_models(done.contestants, done.fits, done.forecasts)
+    models = findings.summarise_models(done.contestants, done.fits, done.probes)
     baselines = [each for each, model in models.items() if model.is_baseline]
     audit = findings.summarise_audits(done.audits, study.audit.accept)
     evaluation = evaluate(done.forecasts, study.label, done.plan.desk, baselines, history, audit)
