@@ -15,6 +15,14 @@ class StorageError(InputError, OSError):
     """A saved file is damaged, or cannot be written. The message names it and the remedy."""
 
 
+class ActionsError(InputError):
+    """A mistake in the table of splits and dividends, rather than in the prices."""
+
+
+class UniverseError(InputError):
+    """A mistake in the table of membership spells, rather than in the prices."""
+
+
 class AuditError(RuntimeError):
     """A study looks ahead, so it was stopped."""
 

@@ -14,7 +14,7 @@ from quantboost.forecast.ranking import rank_correlations
 from quantboost.panel.calendar import index_times
 from quantboost.panel.columns import MarketColumns
 from quantboost.reading.frames import KEYS
-from quantboost.reading.keys import find_column
+from quantboost.reading.names import find_column
 from quantboost.wording import counted
 
 CHECK = "adjusted prices"

@@ -10,12 +10,10 @@ from quantboost.cli.terminal import say, show_table
 from quantboost.errors import InputError
 from quantboost.panel.checks import check_table
 from quantboost.panel.columns import MarketColumns
-from quantboost.reading.dates import parse_times
-from quantboost.reading.keys import find_column
-from quantboost.reading.layout import name_key
+from quantboost.reading.dates import parse_other_times
+from quantboost.reading.names import find_column, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
 from quantboost.reading.tables import read
-from quantboost.reading.values import ENTITY_NAMES
 
 _PRICE_NAMES = ("adj_close", "adjusted_close", "close", "close/last", "closing_price", "price")
 _MOST_COLUMNS = 40
@@ -23,14 +21,22 @@ _MOST_COLUMNS = 40
 
 def _read_options(given: dict[str, Any]) -> ReadOptions:
     options = {
-        name: value for name, value in given.items() if name in ReadOptions.model_fields and value
+        name: value
+        for name, value in given.items()
+        if name in ReadOptions.model_fields and value not in (None, (), [])
     }
+    if "names" in options:
+        options["names"] = [name.strip() for name in options["names"].split(",")]
     return ReadOptions.checked(options, "The options")
 
 
-def _first_named(frame: pl.DataFrame, names: tuple[str, ...], dtype: Any) -> str | None:
-    columns = {name_key(column.name): column.name for column in frame if column.dtype == dtype}
-    return next((columns[name] for name in names if name in columns), None)
+def _likely_price(frame: pl.DataFrame) -> str | None:
+    columns = {name_key(column.name): column.name for column in frame if column.dtype.is_float()}
+    return next((columns[name] for name in _PRICE_NAMES if name in columns), None)
+
+
+def _identifiers(frame: pl.DataFrame) -> list[str]:
+    return [each.name for each in frame if is_identifier(each.name) and each.dtype == pl.String]
 
 
 def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
@@ -55,16 +61,11 @@ def inspect_file(file: Path, given: dict[str, Any], price: str | None) -> None:
     if "time" not in frame or "known_at" in frame:
         say("The checks need one row per date and entity. Name the column of dates with --time.")
         return
-    if "entity" not in frame and (
-        entity := _first_named(frame, (*ENTITY_NAMES, "name"), pl.String)
-    ):
-        say(f"Checking with {entity!r} as the entity; --entity sets another.")
-        frame = frame.rename({entity: "entity"}).drop_nulls("entity")
-    price = (
-        find_column(price, frame.columns, "--price")
-        if price
-        else _first_named(frame, _PRICE_NAMES, pl.Float64)
-    )
+    names = frame.select(pl.selectors.string() & pl.selectors.matches("(?i)^name$")).columns
+    if "entity" not in frame and (choices := _identifiers(frame) or names):
+        say(f"Checking with {choices[0]!r} as the entity; --entity sets another.")
+        frame = frame.rename({choices[0]: "entity"}).drop_nulls("entity")
+    price = find_column(price, frame.columns, "--price") if price else _likely_price(frame)
     if price and not frame[price].dtype.is_numeric():
         raise InputError(f"--price: column {price!r} holds {frame[price].dtype}, not numbers.")
     say(
@@ -108,16 +109,16 @@ def ingest_file(file: Path, store: Path, given: dict[str, Any]) -> None:
         if given["known_at"] or "known_at" in map(name_key, frame.columns):
             column = find_column(given["known_at"] or "known_at", frame.columns, "--known-at")
             frame = frame.drop(column).with_columns(
-                known_at=parse_times(frame[column], options.date_format)
+                known_at=parse_other_times(frame[column], options.date_format)
             )
     name = (
         given["name"]
         or given["concept"]
         or re.sub(r"[^A-Za-z0-9_-]", "_", file.name.partition(".")[0])
     )
-    if "entity" not in frame and (entity := _first_named(frame, ENTITY_NAMES, pl.String)):
+    if "entity" not in frame and (choices := _identifiers(frame)):
         raise InputError(
-            f"Without --entity, the rows would apply to every entity. Pass --entity {entity!r}."
+            f"Without --entity, the rows would apply to every entity. Pass --entity {choices[0]!r}."
         )
     version = FeatureStore(store, given["zone"]).write(
         name, frame, int(delay) if delay and delay.isdigit() else delay, given["period"]

@@ -43,8 +43,16 @@ Time = Annotated[str | None, _option("The column of dates.")]
 Entity = Annotated[str | None, _option("The column of identifiers.")]
 DateFormat = Annotated[str | None, _option("Like %d/%m/%Y, or excel, unix or number.")]
 Decimal = Annotated[str | None, _option("The decimal mark: . or ,")]
-Wide = Annotated[str | None, _option("With a column per entity: a name for the values.")]
-Missing = Annotated[list[str] | None, _option("A further spelling of a missing number.")]
+Wide = Annotated[str | None, _option("With a column per entity or date: a name for the values.")]
+Pivot = Annotated[str | None, _option("A column whose values are to become columns.")]
+PivotValues = Annotated[str | None, _option("The column that fills them.")]
+EntityRow = Annotated[int | None, _option("Which row of a double header holds the entities.")]
+Separator = Annotated[str | None, _option("The character between cells, or tab.")]
+SkipRows = Annotated[int | None, _option("How many lines are above the header.")]
+SkipAfterHeader = Annotated[int | None, _option("Rows to leave out under the header.")]
+SkipFooter = Annotated[int | None, _option("Rows to leave out at the end.")]
+Names = Annotated[str | None, _option("Without a header: the columns' names, like date,close.")]
+Missing = Annotated[list[str] | None, _option("A further code for a missing value.")]
 Text = Annotated[list[str] | None, _option("A column to keep as text.")]
 Encoding = Annotated[str | None, _option("If not UTF-8: cp1252, utf-16 or the like.")]
 Sheet = Annotated[str | None, _option("A workbook's sheet.")]
@@ -84,11 +92,19 @@ def inspect(
     date_format: DateFormat = None,
     decimal: Decimal = None,
     wide: Wide = None,
+    pivot: Pivot = None,
+    pivot_values: PivotValues = None,
+    entity_row: EntityRow = None,
     missing: Missing = None,
     text: Text = None,
     encoding: Encoding = None,
+    separator: Separator = None,
     sheet: Sheet = None,
     table: Table = None,
+    skip_rows: SkipRows = None,
+    skip_after_header: SkipAfterHeader = None,
+    skip_footer: SkipFooter = None,
+    names: Names = None,
 ) -> None:
     """Show how a file is read, and check its data."""
     from quantboost.cli.files import inspect_file
@@ -127,11 +143,19 @@ def ingest(
     date_format: DateFormat = None,
     decimal: Decimal = None,
     wide: Wide = None,
+    pivot: Pivot = None,
+    pivot_values: PivotValues = None,
+    entity_row: EntityRow = None,
     missing: Missing = None,
     text: Text = None,
     encoding: Encoding = None,
+    separator: Separator = None,
     sheet: Sheet = None,
     table: Table = None,
+    skip_rows: SkipRows = None,
+    skip_after_header: SkipAfterHeader = None,
+    skip_footer: SkipFooter = None,
+    names: Names = None,
 ) -> None:
     """Add a file to a feature store."""
     from quantboost.cli.files import ingest_file

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from quantboost.errors import InputError
 from quantboost.features.base import Window
 from quantboost.features.cross_section import centred_rank
+from quantboost.panel.codes import outlying_code
 from quantboost.panel.columns import DATE, LEVEL, MEMBER
 from quantboost.panel.endings import exit_return
 from quantboost.panel.panel import Panel
@@ -134,6 +135,11 @@ class Label(Spec):
         if self.is_return:
             return self._returns(panel, lag)
         values = panel.numbers(self.column or "", "label.column").cast(pl.Float64)
+        if (code := outlying_code(values)) is not None:
+            raise InputError(
+                f"label.column: column {self.column!r} repeats {code:g}, far from its other "
+                f"values. That is a code for a missing one. Read the file with missing = [{code:g}]."
+            )
         value = pl.col("value")
         if self.kind == "column":
             label = value.shift(min((self.start or 0) - lag, 0))

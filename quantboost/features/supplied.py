@@ -26,9 +26,9 @@ from quantboost.reading.frames import (
     require_unique,
     to_polars,
 )
-from quantboost.reading.keys import find_column
+from quantboost.reading.names import find_column
 from quantboost.store.features import FeatureStore
-from quantboost.store.matching import combine_periods
+from quantboost.store.matching import Combination
 
 _RESULT = "The function's result"
 _BY_CLOSE = "Its values are known by their day's close, which matters at lag 0."
@@ -158,19 +158,23 @@ class Stored(Feature):
         with store.naming_damage(self.table):
             return self._read(store, context)
 
+    def stored_entities(self, folder: Path) -> pl.Series | None:
+        """Those of its table, whose store is found from a `folder`. None if it applies to all."""
+        return FeatureStore(folder / self.store).entities(self.table, self.version)
+
     def _read(self, store: FeatureStore, context: Context) -> pl.Series:
         version = store.version(self.table) if self.version is None else self.version
-        n_periods = self.periods + (self.how == "growth")
+        combination = Combination(self.how, self.periods)
+        requests = context.panel.frame
         match = store.match(
-            context.panel.frame, self.table, self.max_age, version, n_periods, context.same_day
+            requests, self.table, self.max_age, version, combination.n_matched, context.same_day
         )
-        known_at = pl.select(
-            pl.max_horizontal(each.alias(str(k)) for k, each in enumerate(match.read("known_at")))
-        )
+        used = match.read("known_at")[: combination.n_used]
+        known_at = pl.select(pl.max_horizontal(used))
         context.note_timing(
             known_at.to_series(), store=self.store, table=self.table, version=version
         )
-        return combine_periods(match, self.column, self.how)
+        return combination.of(match, self.column)
 
 
 class Function(Feature):

@@ -1,19 +1,18 @@
-"""Splits, dividends and corrected prices."""
+"""Applying splits, dividends and corrected prices to a market's quotes."""
 
 import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError
-from quantboost.reading.frames import (
-    KEYS,
-    describe_row,
-    entity_text,
-    require_columns,
-    require_unique,
-)
+from quantboost.errors import ActionsError, InputError
+from quantboost.panel.clock import kind_of
+from quantboost.panel.columns import RETURN
+from quantboost.reading.actions import standard_actions
+from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frames import KEYS, describe_row, require_columns, require_complete
 
 _TABLE = "The table of actions"
-_COLUMNS = {*KEYS, "split", "dividend", "price", "note"}
+_LARGE_SPLIT = 1.4  # its mark on the price is larger than nearly any day's move
+_SHARE_UNDONE = 0.75  # of that mark, in logarithms
 
 
 def apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
@@ -21,46 +20,81 @@ def apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
 
     Args:
         frame: Entity, time, price, split and dividend, on every date of each entity's life.
-        actions: Entity, time and any of these. `split` is new shares per old, and `dividend` is
-            per new share. `price` mends a bad print, and a price of 0 removes it. `note` is
-            ignored, as is any action outside its entity's life.
+        actions: Entity, time and any of these, in a form that `standard_actions` takes. `split` is
+            new shares per old, and `dividend` is per new share. `price` mends a bad print, and a
+            price of 0 removes it. Any action outside its entity's life is ignored.
     """
-    actions = _checked(actions, frame["time"].dtype)
-    _require_known_dates(actions, frame)
-    if "price" in actions:  # NaN overwrites a value, as null would not
-        actions = actions.with_columns(pl.col("price").replace(0, np.nan))
-    updated = frame.update(actions, on=KEYS, maintain_order="left")
+    # NaN overwrites a value, as null would not.
+    placed = _placed(actions, frame).with_columns(pl.col("price").replace(0, np.nan))
+    updated = frame.update(placed, on=KEYS, maintain_order="left")
     return updated.with_columns(pl.col("price").fill_nan(None))
 
 
-def _checked(actions: pl.DataFrame, time_type: pl.DataType) -> pl.DataFrame:
-    """The actions without notes, with entities as text and amounts as floats."""
-    actions = actions.rename(str.lower)
-    require_columns(actions, KEYS, _TABLE)
-    unknown = set(actions.columns) - _COLUMNS
-    if unknown or actions["time"].dtype != time_type:
-        raise InputError(
-            f"{_TABLE} takes split, dividend, price and note, on the data's dates; "
-            f"it has {actions.columns}."
+def require_unadjusted(frame: pl.DataFrame, actions: pl.DataFrame) -> None:
+    """Refuse the `actions` of a panel's `frame` if most of their splits would be paid as gains.
+
+    That happens if the prices allow for them already, or if they are written upside down.
+    """
+    size = pl.col("split").log().abs()
+    splits = _placed(actions, frame).filter(size >= np.log(_LARGE_SPLIT))
+    moves = splits.join(frame.select(*KEYS, RETURN), KEYS, maintain_order="left").drop_nulls(RETURN)
+    unseen = moves.filter(pl.col(RETURN).log1p() / pl.col("split").log() > _SHARE_UNDONE)
+    if len(unseen) > len(moves) / 2:
+        first = unseen.row(0, named=True)
+        raise ActionsError(
+            f"The prices do not show {len(unseen):,} of the {len(moves):,} large splits. That of "
+            f"{first['split']:g} for {describe_row({key: first[key] for key in KEYS})} would give "
+            f"a return of {first[RETURN]:+.0%}. If the prices are adjusted for splits already, "
+            "leave the splits out. Otherwise check their dates, and that each is new shares per "
+            "old one."
         )
-    require_unique(actions, KEYS, _TABLE)
-    actions = actions.drop("note", strict=False)
-    amounts = pl.exclude(KEYS).cast(pl.Float64).fill_nan(None)
-    actions = actions.with_columns(entity_text(actions["entity"]), amounts)
-    if "split" in actions and (actions["split"] <= 0).any():
-        raise InputError(
-            "A split must be above 0: 2 for two-for-one. Leave it empty where there is none."
-        )
-    return actions
 
 
-def _require_known_dates(actions: pl.DataFrame, frame: pl.DataFrame) -> None:
-    """Refuse an action that falls between two of its entity's dates, where it would be lost."""
-    lives = frame.group_by("entity").agg(first=pl.col("time").min(), last=pl.col("time").max())
-    inside = actions.join(lives, "entity").filter(pl.col("time").is_between("first", "last"))
-    stray = inside.join(frame, KEYS, "anti")
+def _placed(actions: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """The actions within their entities' lives, each on the first date that can show it."""
+    try:
+        actions = standard_actions(_with_keys_like(actions, frame))
+    except InputError as error:
+        raise ActionsError(str(error)) from error
+    rows = frame.select(KEYS).filter(pl.col("entity").is_in(actions["entity"].unique().implode()))
+    first_rows = rows.group_by("entity").agg(first=pl.col("time").min())
+    actions = actions.join(first_rows, "entity").filter(pl.col("time") >= pl.col("first"))
+    dates = rows.with_columns(shown_on="time")
+    placed = actions.sort(KEYS).join_asof(
+        dates, on="time", by="entity", strategy="forward", check_sortedness=False
+    )
+    placed = placed.drop_nulls("shown_on")
+    stray = placed.filter(pl.col("price").is_not_null(), pl.col("time") != pl.col("shown_on"))
     if len(stray):
         example = describe_row(stray.select(KEYS).row(0, named=True))
+        raise ActionsError(f"The price for {example} is not on a date of the data. Move it to one.")
+
+    shares = pl.col("split").fill_null(1).cum_prod()
+    return placed.group_by("entity", time="shown_on", maintain_order=True).agg(
+        pl.col("price").last(),
+        split=shares.last(),
+        # Each is paid on the shares held on its own date, before any later split.
+        dividend=(pl.col("dividend") * shares).sum() / shares.last(),
+    )
+
+
+def _with_keys_like(actions: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """The actions with an entity, and with times of the same type as the frame's."""
+    actions = actions.rename(lambda name: name.lower() if name.lower() in KEYS else name)
+    if "entity" not in actions and frame["entity"].n_unique() == 1:
+        actions = actions.with_columns(entity=pl.lit(frame["entity"][0]))
+    require_columns(actions, KEYS, _TABLE)
+    require_complete(actions, KEYS, _TABLE)
+    times = frame["time"]
+    own = actions["time"]
+    if times.dtype.is_temporal():
+        own = read_spelled(own)
+    if times.dtype == pl.Date and own.dtype == pl.Datetime:
+        own = drop_midnight(own.dt.replace_time_zone(None))
+    if own.dtype == pl.Date and times.dtype == pl.Datetime:  # an ex-date begins at its midnight
+        own = own.cast(pl.Datetime).dt.replace_time_zone(getattr(times.dtype, "time_zone", None))
+    if len(own) and kind_of(own) != kind_of(times):
         raise InputError(
-            f"The action for {example} is not on a date of the data. Move it to its ex-date."
+            f"{_TABLE} has {kind_of(own)}, but the data has {kind_of(times)}. Give it those too."
         )
+    return actions.with_columns(own.cast(times.dtype))

@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from quantboost.panel.calendar import elapsed_days, likely_periods_per_year
+from quantboost.panel.codes import outlying_code
 from quantboost.panel.columns import IDLE, LISTED, RETURN, MarketColumns
 from quantboost.panel.endings import is_inferred
 from quantboost.panel.moves import is_jump, is_spike, move_size
 from quantboost.panel.panel import Panel
+from quantboost.reading.entities import EntityMatch
 from quantboost.reading.frames import KEYS
 
 _SIGNIFICANT_FIGURES = 4
@@ -79,8 +81,14 @@ def check_panel(panel: Panel) -> list[Finding]:
             _jumps(listed),
             _spikes(listed),
         ]
-    findings += _endings(panel)
+    findings += [*_endings(panel), _missing_codes(panel.source)]
     return _with_rows(findings)
+
+
+def unmatched_entities(match: EntityMatch, message: str) -> list[Finding]:
+    """The finding with this `message`, if a `match` between two tables left any entity out."""
+    rows = match.unmatched.sort(pl.col("near").is_null(), maintain_order=True).select("entity")
+    return _with_rows([Finding("unmatched entities", message, rows)])
 
 
 def _with_rows(findings: list[Finding]) -> list[Finding]:
@@ -94,6 +102,21 @@ def _worst_first(rows: pl.DataFrame, size: str | pl.Expr) -> pl.DataFrame:
 def _closed_dates(panel: Panel) -> Finding:
     message = "Almost no asset has a price on these dates, so they were left out of the calendar."
     return Finding("closed dates", message, _worst_first(panel.closed, "prices"))
+
+
+def _missing_codes(source: pl.DataFrame) -> Finding:
+    found = []
+    for column in source.select(pl.selectors.float(), pl.selectors.signed_integer()):
+        if (code := outlying_code(column)) is not None:
+            found.append((column.name, float(code), (column == column.min()).sum()))
+    message = (
+        "A column repeats a usual code for a missing value. If it is one, list it in `missing`."
+    )
+    return Finding(
+        "missing-value codes",
+        message,
+        pl.DataFrame(found, ["column", "code", "rows"], orient="row"),
+    )
 
 
 def _idle_rows(frame: pl.DataFrame) -> Finding:

@@ -27,6 +27,9 @@ class MarketColumns(Spec):
         None,
         description="When in the day the price is set. Unset: going by its name.",
     )
+    negative_price: Literal["midpoint"] | None = Field(
+        None, description="As in CRSP: a minus sign marks a midpoint of quotes, and 0 is no price."
+    )
     adjustment: str | None = Field(
         None, description="A column. Prices are as traded, and times this they are adjusted."
     )
@@ -62,8 +65,9 @@ class MarketColumns(Spec):
     def _is_consistent(self) -> Self:
         if self.price and self.returns:
             raise ValueError("give `price` or `returns`, not both.")
-        if self.adjustment and not self.price:
-            raise ValueError("`adjustment` needs `price`.")
+        for setting in ("adjustment", "negative_price"):
+            if getattr(self, setting) and not self.price:
+                raise ValueError(f"`{setting}` needs `price`.")
         if self.volume and self.volume_unit == "shares" and not self.price:
             raise ValueError("a volume in shares needs `price`. Or set volume_unit = 'money'.")
         if isinstance(self.delisting_return, float) and self.delisting_return < -1:

@@ -10,7 +10,7 @@ from quantboost.errors import InputError
 from quantboost.panel.columns import DATE, DELISTED, IDLE, LISTED, MEMBER, ROW, MarketColumns
 from quantboost.panel.endings import find_endings
 from quantboost.panel.open_dates import open_dates, opening_date
-from quantboost.panel.quotes import idle_rows, quoted_rows
+from quantboost.panel.quotes import idle_rows, quoted_rows, with_unsigned_price
 from quantboost.panel.returns import with_returns
 from quantboost.panel.rows import CalendarRows, fill_dates
 from quantboost.panel.universe import is_member
@@ -50,7 +50,7 @@ class Panel(CalendarRows):
             spells: When each entity was in the universe, as `is_member` takes them. By default,
                 whenever it was listed.
         """
-        source = _with_complete_keys(source)
+        source = with_unsigned_price(_with_complete_keys(source), market)
         times = source["time"].unique().sort()
         positions = times.search_sorted(source["time"])
         idle = idle_rows(source, market)

@@ -5,8 +5,7 @@ import re
 import polars as pl
 
 from quantboost.panel.columns import MarketColumns
-from quantboost.reading.keys import find_column
-from quantboost.reading.layout import name_key
+from quantboost.reading.names import find_column, name_key
 
 # Such as "Open", "adj_close", "PX_LOW" and CRSP's "openprc".
 _OPEN = re.compile(r"(\$|adj(usted)?[_.]?|px_|dly)?open(ing)?(_?(price|prc|adj))?")
@@ -56,6 +55,16 @@ def _numbers(source: pl.DataFrame, name: str, setting: str) -> pl.Series:
     """Whatever is wrong with the column's type is reported later, with its values."""
     column = source[find_column(name, source.columns, setting)]
     return column.cast(pl.Float64).fill_nan(None) if column.dtype.is_numeric() else column
+
+
+def with_unsigned_price(source: pl.DataFrame, market: MarketColumns) -> pl.DataFrame:
+    """A `market`'s `source` without any signs and zeros that are declared to be marks on prices."""
+    if not (market.price and market.negative_price):
+        return source
+    price = _numbers(source, market.price, "price")
+    if not price.dtype.is_float():
+        return source
+    return source.with_columns(price.abs().replace(0, None))
 
 
 def idle_rows(source: pl.DataFrame, market: MarketColumns) -> pl.Series:

@@ -112,7 +112,8 @@ def _quotes(rows: CalendarRows, name: str, actions: pl.DataFrame | None) -> pl.D
     rows.reject(
         quotes["price"] <= 0,
         "The price is not positive",
-        "Correct it, or leave it empty if there was none.",
+        "If it is a code for no price, list it in `missing`. If a minus sign marks the midpoint of "
+        "two quotes, as in CRSP, set negative_price = 'midpoint'. Otherwise correct it.",
     )
     return quotes
 
@@ -157,7 +158,7 @@ def _declared_exits(rows: CalendarRows, growth: pl.Series) -> pl.Series:
     if not isinstance(name, str):
         return growth.clear(len(growth))
     exits = rows.fractions(name, "delisting_return")
-    rows.reject(exits < -1, "The delisting return is below -100%", "Check return_unit.")
+    rows.require_possible(exits, name, "delisting_return")
     exits = rows.at_their_ends(exits)
 
     returns = rows.frame.select("entity", growth=growth, exit=exits)
@@ -174,7 +175,7 @@ def _declared_exits(rows: CalendarRows, growth: pl.Series) -> pl.Series:
 
 def _turnover(rows: CalendarRows, name: str, price: pl.Series | None) -> pl.Series:
     volume = rows.numbers(name, "volume").cast(pl.Float64)
-    rows.reject(volume < 0, "The volume is negative", "Correct it or leave it empty.")
+    rows.reject(volume < 0, "The volume is negative", "Correct it, or list it in `missing`.")
     if rows.market.volume_unit == "shares" and price is not None:
         return volume * price
     return volume

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.panel.codes import require_no_codes
 from quantboost.panel.columns import DATE, ROW, MarketColumns
 from quantboost.reading.frames import KEYS, describe_row, entity_text, require_unique
-from quantboost.reading.keys import find_column, sort_rows
+from quantboost.reading.keys import sort_rows
+from quantboost.reading.names import find_column
 
 MAX_PANEL_ROWS = 200_000_000
 
@@ -71,13 +73,21 @@ class CalendarRows:
         values = self.fractions(name, setting)
         if self.market.return_type == "log":
             values = values.exp() - 1
-        self.reject(
-            values < -1,
-            f"{setting}: the return is below -100%",
-            "If it is a code for a missing return, list it in `missing`. If all the returns are "
-            "in percent or in logarithms, set return_unit or return_type.",
-        )
+        self.require_possible(values, name, setting)
         return self.at_their_ends(values)
+
+    def require_possible(self, simple: pl.Series, name: str, setting: str) -> None:
+        """Refuse the `simple` returns made of the column `name`, if one cannot be a real return."""
+        what = f"{setting}: column {name!r}"
+        require_no_codes(self.frame["entity"], self.column(name, setting), simple, what)
+        is_impossible = simple < -1
+        remedy = "Correct it. If it is a code for a missing return, list it in `missing`."
+        if self.market.return_unit == "fraction" and simple.filter(is_impossible).n_unique() > 1:
+            remedy = (
+                "If all the returns are in percent or in logarithms, set return_unit or "
+                "return_type. If these are codes for missing returns, list them in `missing`."
+            )
+        self.reject(is_impossible, f"{setting}: the return is below -100%", remedy)
 
     def returns_by_date(self, name: str, setting: str) -> np.ndarray:
         """The column `name`, which holds one return for all entities, on each date. NaN if none."""

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError
+from quantboost.errors import UniverseError
 from quantboost.reading.frames import (
     describe_row,
     entity_text,
@@ -29,14 +29,14 @@ def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:
     if start_type == pl.Date and time.dtype.is_temporal():
         time = time.dt.date()  # a spell of dates covers whole days
     if time.dtype.is_temporal() != start_type.is_temporal():
-        raise InputError(
+        raise UniverseError(
             f"The spells start on {start_type}, but the data's times are {time.dtype}."
         )
     spells = spells.select(entity_text(spells["entity"]), pl.col("start", "end").cast(time.dtype))
     backwards = spells.filter(pl.col("end") < pl.col("start"))
     if len(backwards):
         example = describe_row(backwards.row(0, named=True))
-        raise InputError(f"The spell with {example} ends before it starts.")
+        raise UniverseError(f"The spell with {example} ends before it starts.")
 
     numbered = pl.DataFrame({"entity": rows["entity"], "time": time}).with_row_index()
     has_started = pl.col("start") <= pl.col("time")

@@ -2,10 +2,12 @@
 
 import contextlib
 import datetime as dt
+import re
 
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading import epochs
 
 # Anything as the day, then perhaps a time of day, AM or PM, and an offset from UTC.
 _DAY_AND_CLOCK = (
@@ -44,6 +46,12 @@ _PLAINLY_A_DATE = (
     r"^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4})\b|"
     r"^\d{4}-\d\d-\d\dT"
 )
+# Those, and spellings that a number may share: a year, a period, 20230504 or seconds since 1970.
+_PERHAPS_A_DATE = re.compile(
+    rf"{_PLAINLY_A_DATE}|^\d{{4}}\.\d\d\.\d\d|^\d\d[A-Za-z]{{3}}\d{{4}}$|"
+    r"^(?:1[89]|20)\d\d(?:[-/:]?\s?[MmQq]\d\d?|[-/]\d\d?|(?:0\d|1[0-2])(?:[0-3]\d)?)?(?:\.0)?$|"
+    r"^(?:[A-Za-z]{3,9}\.?(?: \d\d?,)?|Q[1-4]|\d\d?)[-/ ](?:19|20)\d\d$|^1\d{9}(?:000)*$"
+)
 _SAMPLE_SIZE = 200
 
 # The codes in a `date_format` that give the day, and those that give the month.
@@ -53,16 +61,39 @@ _MONTH_CODES = ("%m", "%b", "%B")
 _FIRST_YYYYMM = 1600_01
 _LEAST_CODED_DATE = 10_000  # from here on, a whole number may be a date rather than a count
 _MOST_YEARS_AHEAD = 10  # beyond this, a two-digit year may belong to the century before
-_EXCEL_DAYS_TO_1970 = 25_569
 _SECONDS_PER_MINUTE = 60
 _SECONDS_PER_HOUR = 3_600
-_SECONDS_PER_DAY = 86_400
+_EARLIEST_YEAR = 1000  # "%Y" would read 23 as the year 23
 
 
 def looks_like_dates(text: pl.Series) -> bool:
     """Whether most of the first values in `text` are spelled as only dates are."""
     sample = text.drop_nulls().head(_SAMPLE_SIZE)
     return sample.str.contains(_PLAINLY_A_DATE).sum() > len(sample) / 2
+
+
+def may_be_date(cell: str | None) -> bool:
+    """Whether a `cell` is spelled as a date may be, although 2023 may also be a number."""
+    return cell is not None and bool(_PERHAPS_A_DATE.match(cell))
+
+
+def may_be_dates(column: pl.Series) -> bool:
+    """Whether a `column` of any type holds dates, or most of its first values may be dates."""
+    if column.dtype != pl.String and not column.dtype.is_numeric():
+        return column.dtype in (pl.Date, pl.Datetime)
+    sample = column.drop_nulls().head(_SAMPLE_SIZE).cast(pl.String)
+    return sum(map(may_be_date, sample)) > len(sample) / 2
+
+
+def parse_other_times(column: pl.Series, date_format: str | None) -> pl.Series:
+    """A further `column` of times, which need not be in the `date_format` of the main one."""
+    try:
+        return parse_times(column, date_format)
+    except InputError:
+        if date_format and looks_like_dates(column.cast(pl.String)):
+            with contextlib.suppress(InputError):
+                return parse_times(column)
+        raise
 
 
 def drop_midnight(times: pl.Series) -> pl.Series:
@@ -104,8 +135,12 @@ def parse_times(column: pl.Series, date_format: str | None = None) -> pl.Series:
     Returns:
         Dates, times (in UTC if they have offsets), or whole numbers that merely count periods.
     """
-    if column.dtype.is_temporal():
+    if column.dtype in (pl.Date, pl.Datetime):
         return drop_midnight(column)
+    if column.dtype.is_temporal() or column.dtype.is_nested():
+        raise InputError(f"Column {column.name!r} holds {column.dtype}, not dates. Set `time`.")
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        column = column.cast(pl.String)
     # A panel repeats each date for every asset, so each spelling is parsed only once.
     distinct = column.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
@@ -117,8 +152,8 @@ def parse_times(column: pl.Series, date_format: str | None = None) -> pl.Series:
         row = (column == value).arg_true()[0] + 1
         raise InputError(
             f"In column {column.name!r}, {value!r} (data row {row:,}) is not a date like "
-            f"{date_format or 'the others'}. Correct or remove that row, or set date_format, "
-            "such as '%d/%m/%Y'."
+            f"{date_format or 'the others'}. Correct that row, set date_format, such as "
+            "'%d/%m/%Y', or leave it out with skip_after_header or skip_footer."
         )
     return column.replace_strict(distinct, drop_midnight(parsed), default=None)
 
@@ -127,22 +162,23 @@ def _declared(text: pl.Series, date_format: str) -> pl.Series:
     """`text` read in the user's format, with null where it does not fit."""
     if date_format == "number":
         return text.cast(pl.Int64, strict=False)
-    if date_format == "unix":
-        return _from_seconds(text.cast(pl.Float64, strict=False))
-    if date_format == "excel":
-        days = text.cast(pl.Float64, strict=False) - _EXCEL_DAYS_TO_1970
-        return _from_seconds(days * _SECONDS_PER_DAY)
-    if not any(code in date_format for code in _DAY_CODES):
-        return _declared_periods(text, date_format)
+    if "%" not in date_format and date_format not in epochs.FORMATS:
+        known = ", ".join(epochs.FORMATS)
+        raise InputError(
+            f"date_format is {date_format!r}. Give a pattern such as '%d/%m/%Y', or one of "
+            f"{known} and number."
+        )
+    if date_format in epochs.FORMATS:
+        return epochs.from_count(text.cast(pl.Float64, strict=False), date_format)
+    has_day = any(code in date_format for code in _DAY_CODES)
     try:
-        return text.str.to_datetime(date_format, strict=False, time_unit="us")
+        if has_day:
+            times = text.str.to_datetime(date_format, strict=False, time_unit="us")
+        else:
+            times = _declared_periods(text, date_format)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"date_format {date_format!r} is not valid: {error}") from error
-
-
-def _from_seconds(since_1970: pl.Series) -> pl.Series:
-    milliseconds = (since_1970 * 1e3).round().cast(pl.Int64)
-    return milliseconds.cast(pl.Datetime("ms")).cast(pl.Datetime("us"))
+    return pl.select(pl.when(times.dt.year() >= _EARLIEST_YEAR).then(times)).to_series()
 
 
 def _declared_periods(text: pl.Series, date_format: str) -> pl.Series:
@@ -228,8 +264,8 @@ def _days(text: pl.Series, original: pl.Series) -> pl.Series:
     if counts.count() and (counts >= _LEAST_CODED_DATE).all():
         raise InputError(
             f"Column {text.name!r} holds numbers such as {original[0]}. Set date_format to "
-            "'excel' for spreadsheet days, 'unix' for seconds, 'number' for plain counts, or a "
-            "pattern such as '%y%m%d'."
+            "'excel' for spreadsheet days, 'unix' for seconds or finer units since 1970, "
+            "'number' for plain counts, or a pattern such as '%y%m%d'."
         )
     # The caller names the first value that is left unread, so prefer the reading with fewer.
     if counts.count() > dates.count():

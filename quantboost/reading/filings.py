@@ -1,6 +1,7 @@
 """SEC company facts, as EDGAR's companyfacts interface gives them."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,15 @@ from typing import Any
 import polars as pl
 
 from quantboost.errors import InputError, suggest
+from quantboost.reading.names import COVERS_FROM
 from quantboost.reading.paths import naming
+from quantboost.reading.quarters import Fact, quarters
 
-# The shortest and longest of each. Fiscal periods vary, as many are counted in whole weeks.
-_PERIOD_DAYS = {"quarter": (80, 100), "year": (350, 380)}
+_YEAR_DAYS = (350, 380)  # many fiscal years are counted in whole weeks
+_CURRENCY = re.compile(r"[A-Z]{3}")
+# Amounts of money that do not add up over the quarters.
+_NO_FLOW = re.compile(r"Average|Maximum|Minimum|PerShare")
+_NOT_FACTS = (ValueError, KeyError, TypeError, AttributeError, pl.exceptions.PolarsError)
 _SCHEMA = {
     "entity": pl.String,
     "time": pl.String,
@@ -36,23 +42,24 @@ def read_company_facts(
     Args:
         path: A JSON file from EDGAR's companyfacts interface.
         concept: The one to keep, such as "NetIncomeLoss". By default, all.
-        period: "quarter" or "year", for a concept that is a flow. Income, for one, is reported
-            over periods of several lengths.
+        period: "quarter" or "year", for a concept that is a flow, such as income. A quarter's
+            amount of money that was filed only within a longer period is derived from it.
         unit: The one to keep, for a concept that comes in several.
-        entity: A name to use in place of the company's CIK.
+        entity: A name to use in place of the company's CIK, which has no leading zeros.
 
     Returns:
         Rows of entity, time and known_at. With a `concept` they have a column of that name, ready
-        for a feature store. Without one they have concept, unit, start, form and value.
+        for a feature store, and a flow has its period's first day in covers_from. Without one they
+        have concept, unit, start, form and value.
     """
     with naming(Path(path)):
         try:
             company = json.loads(Path(path).read_bytes())
-            rows = list(_fact_rows(company, entity or str(company["cik"])))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            rows = list(_fact_rows(company, entity or str(int(company["cik"]))))
+            frame = pl.DataFrame(rows, _SCHEMA, orient="row")
+            frame = frame.with_columns(pl.col("time", "known_at", "start").str.to_date("%Y-%m-%d"))
+        except _NOT_FACTS as error:
             raise InputError(f"It is not a file of SEC company facts ({error!r}).") from error
-        frame = pl.DataFrame(rows, _SCHEMA, orient="row")
-        frame = frame.with_columns(pl.col("time", "known_at", "start").str.to_date("%Y-%m-%d"))
         if concept is None:
             return frame
         return _one_concept(frame, concept, period, unit)
@@ -89,15 +96,29 @@ def _one_concept(
     if needs_unit and unit not in units:
         raise InputError(f"{concept} comes in {' and '.join(units)}. Set `unit` to one of them.")
     facts = facts.filter(pl.col("unit") == (unit or units[0]))
+    facts = facts.unique(["start", "time", "known_at"], keep="last", maintain_order=True)
 
-    is_flow = facts["start"].count() > 0  # a balance has only an end
-    if is_flow:
-        if period not in _PERIOD_DAYS:
-            raise InputError(
-                f"{concept} covers periods of several lengths. Set `period` to 'quarter' or 'year'."
-            )
-        days = (pl.col("time") - pl.col("start")).dt.total_days()
-        facts = facts.filter(days.is_between(*_PERIOD_DAYS[period]))
+    columns = [pl.col("entity", "time", "known_at"), pl.col("value").alias(concept)]
+    if facts["start"].count():  # a flow; a balance has only an end
+        facts = _of_length(facts.drop_nulls("start"), concept, period)
+        columns.append(pl.col("start").alias(COVERS_FROM))
+    # A company may give one period two starts, a day apart.
+    facts = facts.unique(["time", "known_at"], keep="last", maintain_order=True)
+    return facts.select(columns).sort("time", "known_at")
 
-    facts = facts.select("entity", "time", "known_at", pl.col("value").alias(concept))
-    return facts.unique().sort("time", "known_at")
+
+def _of_length(facts: pl.DataFrame, concept: str, period: str | None) -> pl.DataFrame:
+    if period == "year":
+        return facts.filter(
+            (pl.col("time") - pl.col("start")).dt.total_days().is_between(*_YEAR_DAYS)
+        )
+    if period != "quarter":
+        raise InputError(
+            f"{concept} covers periods of several lengths. Set `period` to 'quarter' or 'year'."
+        )
+    # A split or a new issue would make nonsense of a difference of figures per share.
+    adds_up = _CURRENCY.fullmatch(facts["unit"][0]) and not _NO_FLOW.search(concept)
+    columns = facts.select("start", "time", "known_at", "value")
+    found = quarters([Fact(*row) for row in columns.rows()], may_derive=bool(adds_up))
+    frame = pl.DataFrame(list(map(tuple, found)), columns.schema, orient="row")
+    return frame.with_columns(entity=pl.lit(facts["entity"][0]))

@@ -1,94 +1,170 @@
 """Finding the columns that identify a row, and naming them "entity" and "time"."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from quantboost.errors import InputError, suggest
-from quantboost.reading.dates import parse_times
+from quantboost.errors import InputError
+from quantboost.reading.dates import may_be_dates, parse_times
 from quantboost.reading.frames import entity_text, require_complete
-from quantboost.reading.layout import TIME_NAMES, name_key
+from quantboost.reading.names import (
+    PERIOD_NAMES,
+    PLAIN_TIME_NAMES,
+    find_column,
+    is_identifier,
+    is_unnamed,
+    name_key,
+)
 from quantboost.reading.options import ReadOptions
 
 _TIME_OF_DAY = r"^(\d\d?:\d\d.*|\d{6})$"  # 9:30, 09:30:00 or 093000
 _TIME_WITHOUT_COLONS = r"^(\d\d)(\d\d)(\d\d)$"
+# A small count, a time of day, Q1, or a word such as "Monday" or "FY".
+_NO_DATE = r"^(\d{1,3}(\.0)?|\d\d?:\d\d.*|[Qq]\d|\D*)$"
+_WHOLE_NUMBER = r"^\d+(\.0)?$"
+_SAMPLE_SIZE = 200
+# The columns that make a date between them, with the marks that join them.
+_DATE_PARTS = {("year", "month", "day"): "-", ("year", "month"): "-", ("year", "quarter"): "Q"}
+_ROUNDED_BY_EXCEL = r"^\d(\.\d+)?E\+\d+$"
 
 
-def find_column(name: str, columns: Sequence[str], setting: str) -> str:
-    """The column that a user means, in whatever letter case they wrote it.
+class Keys(NamedTuple):
+    """The columns that identify a table's rows."""
 
-    Args:
-        name: The name as the user wrote it. An exact match wins.
-        columns: The names to choose from.
-        setting: Where the user wrote it, for the message if no single column matches.
-    """
-    if name in columns:
-        return name
-    matches = [column for column in columns if name_key(column) == name_key(name)]
-    if len(matches) == 1:
-        return matches[0]
-    raise InputError(f"{setting}: there is no column {name!r}. {suggest(name, matches or columns)}")
+    entity: str | None
+    time: tuple[str, ...]  # none, one, a date and its time of day, or a year and its month
+    counter: str | None  # pandas' numbering of the rows, which says nothing
+
+    @property
+    def columns(self) -> list[str]:
+        """All of them."""
+        return [name for name in (self.entity, *self.time, self.counter) if name is not None]
 
 
-def key_columns(frame: pl.DataFrame, options: ReadOptions) -> dict[str, str]:
-    """Which columns of a `frame` identify its rows, going by the `options` or by usual names.
-
-    Returns:
-        A column's name under each of "entity", "time" and "clock" that there is. The clock is a
-        column of times of day, beside one of dates.
-    """
-    keys = {}
-    by_key = {name_key(name): name for name in frame.columns}
-    if options.entity or "entity" in by_key:
-        keys["entity"] = find_column(options.entity or "entity", frame.columns, "entity")
-
-    # The last resort is a column without a name, which is how pandas writes its index.
-    guesses = [by_key[name] for name in (*TIME_NAMES, "") if name in by_key]
+def find_keys(frame: pl.DataFrame, options: ReadOptions) -> Keys:
+    """Which columns of a `frame` identify its rows, going by the `options` or by usual names."""
+    entity = _entity_column(frame, options)
+    rest = frame if entity is None else frame.drop(entity)
     if options.time is not None:
-        keys["time"] = find_column(options.time, frame.columns, "time")
-    elif guesses:
-        keys["time"] = guesses[0]
+        time: tuple[str, ...] = (find_column(options.time, rest.columns, "time"),)
+    else:
+        time = _time_columns(rest, options, has_entity=entity is not None)
+    if len(time) == 1:
+        time += _clock_beside(rest.drop(time))
+    counters = (name for name in rest.columns if is_unnamed(name) and name not in time)
+    counter = next((name for name in counters if time and _is_all(rest[name], _WHOLE_NUMBER)), None)
+    return Keys(entity, time, counter)
 
-    if "time" in keys and name_key(keys["time"]) != "time" and "time" in by_key:
-        clock = frame[by_key["time"]]
-        if clock.dtype == pl.String and clock.str.contains(_TIME_OF_DAY).all():
-            keys["clock"] = by_key["time"]
-    return keys
+
+def _entity_column(frame: pl.DataFrame, options: ReadOptions) -> str | None:
+    if options.entity is not None:
+        return find_column(options.entity, frame.columns, "entity")
+    if "entity" in map(name_key, frame.columns):
+        return find_column("entity", frame.columns, "entity")
+    usual = [name for name in frame.columns if is_identifier(name)]
+    return usual[0] if options.finds_entity and len(usual) == 1 else None
 
 
-def name_keys(frame: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
-    """Give a `frame` its "entity" and "time" columns, and make it long if `options` say wide."""
-    keys = key_columns(frame, options)
-    require_complete(frame, list(keys.values()), "The table")
+def _is_all(column: pl.Series, pattern: str) -> bool:
+    if column.dtype.is_nested():
+        return False
+    return column.drop_nulls().head(_SAMPLE_SIZE).cast(pl.String).str.contains(pattern).all()
+
+
+def _time_columns(frame: pl.DataFrame, options: ReadOptions, has_entity: bool) -> tuple[str, ...]:
+    """A column with a usual name that holds dates; else one that nothing else can rival."""
+    if not options.time_names:
+        return ()
+    by_key = {name_key(name): name for name in frame.columns}
+    usual = [by_key[key] for key in options.time_names if key in by_key]
+    dated = [name for name in usual if not _is_all(frame[name], _NO_DATE)]
+    exact = [name for name in dated if name_key(name) not in PERIOD_NAMES]
+    choices = exact or dated
+    if len(choices) > 1 and name_key(choices[0]) not in PLAIN_TIME_NAMES:
+        raise InputError(f"Any of {choices} could be the column of dates. Set `time` to one.")
+    if choices:
+        return (choices[0],)
+    for parts in _DATE_PARTS:
+        if all(part in by_key for part in parts):
+            return tuple(by_key[part] for part in parts)
+
+    unnamed = [name for name in frame.columns if is_unnamed(name)]
+    for name in unnamed:
+        if may_be_dates(frame[name]) and not _is_all(frame[name], _WHOLE_NUMBER):
+            return (name,)
+    # In a panel, a number that no two rows share counts the rows.
+    numbered = [name for name in unnamed if not has_entity or frame[name].is_duplicated().any()]
+    counts = [name for name in usual + numbered if not _is_all(frame[name], r"^\D*$")]
+    if not counts:
+        return ()
+    rivals = [column.name for column in frame.drop(counts[0]) if may_be_dates(column)]
+    if rivals:
+        own = "The unnamed column" if counts[0] in unnamed else f"Column {counts[0]!r}"
+        raise InputError(
+            f"{own} holds values such as {frame[counts[0]].drop_nulls()[0]}, and {rivals[0]!r} may "
+            "hold dates. Set `time` to the right one."
+        )
+    return (counts[0],)
+
+
+def _clock_beside(others: pl.DataFrame) -> tuple[str, ...]:
+    """The column of times of day that goes with a column of dates, if there is one."""
+    for column in others:
+        if name_key(column.name) == "time" and column.dtype in (pl.String, pl.Time):
+            is_clock = column.count() and column.cast(pl.String).str.contains(_TIME_OF_DAY).all()
+            return (column.name,) if is_clock else ()
+    return ()
+
+
+def name_keys(frame: pl.DataFrame, keys: Keys, date_format: str | None) -> pl.DataFrame:
+    """A `frame` with its `keys` first, as "entity" and as "time", read in any `date_format`."""
+    require_complete(frame, [name for name in keys.columns if name != keys.counter], "The table")
     columns = []
-    if "entity" in keys:
-        columns.append(entity_text(frame[keys["entity"]]).alias("entity"))
-    if "time" in keys:
-        times = frame[keys["time"]]
-        if "clock" in keys:
-            clock = frame[keys["clock"]].str.replace(_TIME_WITHOUT_COLONS, "$1:$2:$3")
-            times = times + " " + clock
-        columns.append(parse_times(times, options.date_format).alias("time"))
+    if keys.entity is not None:
+        columns.append(_entities(frame[keys.entity]).alias("entity"))
+    if keys.time:
+        columns.append(_times(frame.select(map(frame.get_column, keys.time)), date_format))
 
-    rest = frame.drop(*keys.values())
+    rest = [column for column in frame if column.name not in keys.columns]
     # Another column may already have the name that a key is about to take.
-    rest = rest.rename({key: f"{key}_" for key in keys if key in rest})
-    frame = pl.DataFrame([*columns, *rest])
-    if options.wide is None:
-        return frame
-    if "time" not in keys or "entity" in keys:
-        raise InputError("A wide table needs a column of dates, set with `time`, and no `entity`.")
-    return _make_long(frame, options.wide)
+    taken = [column.name for column in columns]
+    rest = [each.alias(f"{each.name}_") if each.name in taken else each for each in rest]
+    return pl.DataFrame([*columns, *rest])
 
 
-def _make_long(wide: pl.DataFrame, value: str) -> pl.DataFrame:
-    for column in wide.drop("time"):
-        if not column.dtype.is_numeric():
-            raise InputError(
-                f"Column {column.name!r} does not hold numbers, so the table is not wide."
-            )
-    long = wide.unpivot(index="time", variable_name="entity", value_name=value)
-    return long.select("entity", "time", value).drop_nulls().drop_nans(value)
+def _entities(column: pl.Series) -> pl.Series:
+    """Identifiers as text, without what pandas and Excel add to those made of digits."""
+    entities = entity_text(column)
+    distinct = entities.unique()
+    if len(rounded := distinct.filter(distinct.str.contains(_ROUNDED_BY_EXCEL))):
+        raise InputError(
+            f"In column {column.name!r}, the identifier {rounded[0]!r} was turned into a number, "
+            "and its digits are lost. Export the file again, with that column as text."
+        )
+    if distinct.str.contains(r'^="\w+"$').any():
+        return entities.str.replace(r'^="(\w+)"$', "$1")
+    if distinct.str.contains(r"^\d+\.0$").all():
+        return entities.str.strip_suffix(".0")
+    return entities
+
+
+def _times(parts: pl.DataFrame, date_format: str | None) -> pl.Series:
+    first, *others = parts
+    if not others:
+        return parse_times(first, date_format).alias("time")
+    if mark := _DATE_PARTS.get(tuple(map(name_key, parts.columns))):
+        numbers = pl.all().cast(pl.String).str.strip_suffix(".0").str.strip_chars_start("Qq")
+        joined = parts.select(pl.concat_str(numbers, separator=mark)).to_series()
+        if mark == "-":  # a month's name goes before its year
+            joined = joined.str.replace(r"^(\d+)-([A-Za-z]+)$", "$2-$1")
+        return parse_times(joined).alias("time")
+    clock = others[0].cast(pl.String).str.replace(_TIME_WITHOUT_COLONS, "$1:$2:$3")
+    if date_format and "%H" in date_format:
+        return parse_times(first + " " + clock, date_format).alias("time")
+    days = parse_times(first, date_format)
+    if days.dtype != pl.Date:  # it has its own time of day
+        return days.alias("time")
+    return parse_times((days.cast(pl.String) + " " + clock).alias(others[0].name)).alias("time")
 
 
 def sort_rows(frame: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -1,199 +1,88 @@
-"""Finding the table in a grid of cells: titles above it, its header, and whatever follows."""
+"""Cutting a table out of a grid of cells, without the titles, labels and footers around it."""
 
-import re
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading.cells import VALUE, Row, has_value, is_value, n_filled, require_rows, shown
+from quantboost.reading.dates import may_be_date
+from quantboost.reading.header import Header, find_header, names_of_dates
+from quantboost.reading.names import name_key
+from quantboost.reading.numbers import MISSING
+from quantboost.reading.options import ReadOptions
 from quantboost.wording import counted
 
-# The usual names of a column of dates, in order of preference.
-TIME_NAMES = (
-    "date",
-    "datetime",
-    "timestamp",
-    "time",
-    "observation_date",
-    "datadate",
-    "trade_date",
-    "month",
-    "quarter",
-    "period",
-    "yyyymm",
-    "day",
-    "datum",
-)
-_HEAD_ROWS = 60  # searched for the header
-_ROWS_UNDER_HEADER = 2  # searched for a first date, since a row of units may come between
-_WIDEST_NARROW_TABLE = 3  # in a wider one, the header may lack one name
-_FEWEST_CELLS_OF_DATA = 3  # with fewer, a row above the header may be a title and a date
+_HEAD_ROWS = 100  # searched for the header
 _MOST_FOOTERS_NOTED = 5
-_MOST_CHARACTERS_SHOWN = 80
-
-# A number or a date, such as $12, May 4 or Q1 2023.
-_VALUE = re.compile(r"[-+($€£]*\.?\d.*|[A-Za-z]{3,9}\.? \d.*|Q[1-4]\W?\d+")
-# Stricter, because a whole number such as 10001 may well be a column's name.
-_DATE_OR_DECIMAL = re.compile(r"[-+]?\d+[-/.,:]\d.*")
-# Several words that do not start with a digit, or the ``` that fences a pasted table.
-_PROSE = r"^[^\d].*\s|^`"
-# Joins a field's name to its entity, so that each column has a name of its own.
-_ENTITY_MARK = "\n"
-
-Row = Sequence[str | None]
+# Several words, or the ``` that fences a pasted table.
+_PROSE = r"\s|^`"
 
 
 class Layout(NamedTuple):
     """One table of a file, still as text, and what surrounded it."""
 
     body: pl.DataFrame  # with the header's names
-    entities: list[str | None] | None  # by column, where a second header row names them
+    is_stacked: bool  # the header named entities, which are now a column, before that of dates
     notes: list[str]  # what was passed over
-    other_tables: int
+    n_tables: int
 
 
-class _Header(NamedTuple):
-    names: Row
-    entities: Row | None
-    start: int  # its first row
-    end: int  # the row after its last
-
-
-def name_key(name: str | None) -> str:
-    """What is left of a column's `name` when letter case and decoration are ignored."""
-    bare = (name or "").strip("<> ")
-    return re.sub(r"[\s_]+", "_", bare).casefold()
-
-
-def find_table(grid: pl.DataFrame, time: str | None, table: int) -> Layout:
-    """Cut one table out of a file's cells.
-
-    Args:
-        grid: The cells, without empty rows.
-        time: The name of the column of dates, if the user gave it. It helps to find the header.
-        table: Which of the file's stacked tables, counted from 1.
-    """
+def find_table(grid: pl.DataFrame, options: ReadOptions) -> Layout:
+    """Cut the table that the `options` ask for out of a file's `grid` of cells."""
+    grid = grid[: max(len(grid) - options.skip_footer, 0)]
+    require_rows(grid)
     head = grid.head(_HEAD_ROWS).rows()
-    header = _find_header(head, time)
-    titles = head[: header.start]
-    _require_no_data(titles, header.names)
-    notes = [f"Passed over the title line {_shown(row)}." for row in titles]
+    header = find_header(head, options)
+    notes = [f"Passed over the title line {shown(row)}." for row in head[: header.start]]
 
-    first = header.end
-    if _starts_with_remark(head[first:]):
-        notes.append(f"Passed over {_shown(head[first])} under the header, which holds no value.")
-        first += 1
-    tables, footers = _split_tables(grid[first:], header.names)
-    notes += [f"Passed over the line {_shown(row)}." for row in footers]
+    first = header.end + options.skip_after_header
+    labels = _label_rows(head[first:])
+    notes += [f"Passed over {shown(row)} under the header." for row in labels]
+    first += len(labels)
+    repeated = head[header.end - 1] if header.end else header.names
+    tables, footers = _split_tables(grid[first:], repeated, any(map(has_value, head[first:])))
+    notes += [f"Passed over the line {shown(row)}." for row in footers]
 
+    table = options.table or 1
     if not 1 <= table <= len(tables):
         raise InputError(f"It holds {counted(len(tables), 'table')}, so there is no table {table}.")
     body = tables[table - 1]
     if body.is_empty():
         raise InputError("It has a header but no data rows. Export it again.")
-    body, entities = _name_columns(body, header)
-    return Layout(body, entities, notes, other_tables=len(tables) - 1)
+    _require_names(body, header.names)
+    header = _with_entities_on_own_dates(header, options)
+    if header.entities:
+        return Layout(_stacked(body, header.names, header.entities), True, notes, len(tables))
+    return Layout(_named(body, header.names), False, notes, len(tables))
 
 
-def stack_entities(body: pl.DataFrame, entities: list[str | None]) -> pl.DataFrame:
-    """Make a layout's `body` long, with a block of rows for each of its `entities`."""
-    dates = body.to_series(0)
-    blocks = []
-    for entity in dict.fromkeys(entities[1:]):
-        fields = [
-            body[label].alias(label.partition(_ENTITY_MARK)[0])
-            for label, owner in zip(body.columns, entities, strict=True)
-            if owner == entity
-        ]
-        blocks.append(body.select(pl.lit(entity).alias("entity"), dates, *fields))
-    return pl.concat(blocks, how="diagonal")
+def _label_rows(rows: Sequence[Row]) -> Sequence[Row]:
+    """The rows of labels, units or codes before the first date, in a table that has dates."""
+    dated = (n for n, row in enumerate(rows) if is_value(row[0]) or any(map(may_be_date, row)))
+    first = next(dated, 0)
+    starts_with_date = first > 0 and may_be_date(rows[first][0])
+
+    def is_label(row: Row) -> bool:
+        word = row[0] or MISSING[0]  # such as FRED-MD's "Transform:", before a code for each column
+        is_word = word.lower() not in MISSING and not any(map(str.isdigit, word))
+        return not has_value(row) or (starts_with_date and is_word)
+
+    return list(itertools.takewhile(is_label, rows[:first]))
 
 
-def _n_filled(row: Row) -> int:
-    return sum(cell is not None for cell in row)
-
-
-def _has_value(row: Row) -> bool:
-    return any(_VALUE.fullmatch(cell or "") for cell in row)
-
-
-def _has_date_or_decimal(row: Row) -> bool:
-    return any(_DATE_OR_DECIMAL.fullmatch(cell or "") for cell in row)
-
-
-def _shown(row: Row) -> str:
-    text = ", ".join(cell for cell in row if cell)
-    return repr(text[:_MOST_CHARACTERS_SHOWN])
-
-
-def _find_header(head: Sequence[Row], time: str | None) -> _Header:
-    number = _row_naming_dates(head, time)
-    if number is None:
-        number = _first_full_row(head)
-    names = head[number]
-
-    # yfinance writes a row of fields, a row of tickers, then the date column's name on its own.
-    has_three_rows = number >= 2 and _n_filled(names) == 1 and _n_filled(head[number - 1]) > 1
-    if not has_three_rows:
-        return _Header(names, entities=None, start=number, end=number + 1)
-    fields, tickers = head[number - 2 : number]
-    if name_key(fields[0]) == "ticker":
-        fields, tickers = tickers, fields
-    return _Header(
-        names=[names[0], *fields[1:]],
-        entities=[None, *tickers[1:]],
-        start=number - 2,
-        end=number + 1,
-    )
-
-
-def _row_naming_dates(head: Sequence[Row], time: str | None) -> int | None:
-    """The first row that holds the date column's name, with values under it."""
-    wanted = (name_key(time),) if time else TIME_NAMES
-    for number, row in enumerate(head):
-        if _has_date_or_decimal(row):  # such as the title "Date, 2024-01-31"
-            continue
-        following = head[number + 1 : number + 1 + _ROWS_UNDER_HEADER]
-        for column, cell in enumerate(row):
-            below = [other[column] for other in following]
-            if name_key(cell) in wanted and (not below or _has_value(below)):
-                return number
-    return None
-
-
-def _first_full_row(head: Sequence[Row]) -> int:
-    """The first row about as wide as the table, which is the header unless it holds data."""
-    width = max(map(_n_filled, head))
-    for number, row in enumerate(head):
-        may_lack_a_name = row[0] is None or width > _WIDEST_NARROW_TABLE
-        fewest = width - 1 if may_lack_a_name else width
-        if _n_filled(row) >= fewest:
-            if _has_date_or_decimal(row[:2]):
-                break
-            return number
-    raise InputError(f"It has no header above {_shown(head[0])}. Add a row of column names.")
-
-
-def _require_no_data(titles: Sequence[Row], names: Row) -> None:
-    """Refuse to pass over rows that look like the table's own."""
-    fewest = max(_n_filled(names), _FEWEST_CELLS_OF_DATA)
-    for row in titles:
-        if _has_value(row[:1]) and _n_filled(row) >= fewest:
-            raise InputError(f"There are data rows above the header {_shown(names)}. Move it up.")
-
-
-def _starts_with_remark(rows: Sequence[Row]) -> bool:
-    """Whether a row without values, such as one of units, comes before the data."""
-    return len(rows) > 1 and not _has_value(rows[0]) and _has_value(rows[1][:1])
-
-
-def _split_tables(rows: pl.DataFrame, names: Row) -> tuple[list[pl.DataFrame], Sequence[Row]]:
-    """The tables under a header, and the first few captions and footers among them.
+def _split_tables(
+    rows: pl.DataFrame, header: Row, has_values: bool
+) -> tuple[list[pl.DataFrame], Sequence[Row]]:
+    """The tables under a `header`, and the first few captions and footers among them.
 
     Prose followed by the header again starts a new table. At the end it is a footer.
     """
-    marks = _mark_rows(rows, names)
+    marks = _mark_rows(rows, header, has_values)
+    if not marks["header"].any() and not marks["prose"].any():
+        return [rows], []
     is_header = pl.col("header")
     is_prose = pl.col("prose")
     starts_table = is_header & is_prose.shift(1, fill_value=False)
@@ -202,48 +91,84 @@ def _split_tables(rows: pl.DataFrame, names: Row) -> tuple[list[pl.DataFrame], S
     marks = marks.with_columns(table=starts_table.cum_sum(), footer=no_data_next & is_prose)
 
     is_data = ~marks["header"] & ~marks["footer"]
-    n_tables = max(marks["table"].n_unique(), 1)
+    n_tables = marks["table"].n_unique()
     tables = [rows.filter(is_data & (marks["table"] == number)) for number in range(n_tables)]
     footers = rows.filter(marks["footer"]).head(_MOST_FOOTERS_NOTED).rows()
     return tables, footers
 
 
-def _mark_rows(rows: pl.DataFrame, names: Row) -> pl.DataFrame:
-    """Whether each row repeats the "header", and whether it is "prose" in a single cell."""
-    columns = [pl.col(name) for name in rows.columns]
-    is_header = pl.all_horizontal(
-        column.eq_missing(name) for column, name in zip(columns, names, strict=True)
-    )
-    first, *others = columns
-    is_alone = pl.all_horizontal(True, *(column.is_null() for column in others))
-    has_second_column = names[1] is not None  # without one, every cell is alone
-    is_prose = is_alone & first.str.contains(_PROSE) & has_second_column
-    return rows.select(header=is_header, prose=is_prose.fill_null(False))
+def _mark_rows(rows: pl.DataFrame, header: Row, has_values: bool) -> pl.DataFrame:
+    """Whether each row repeats the "header", and whether it is "prose" without any value."""
+    first = rows.to_series(0)
+    is_header = first.eq_missing(header[0])
+    if is_header.any():
+        matches = map(pl.Series.eq_missing, rows, header, strict=True)
+        is_header = pl.select(pl.all_horizontal(matches)).to_series()
+    is_prose = first.str.contains(_PROSE).fill_null(False)
+    if is_prose.any():
+        # In a table of nothing but text, only a cell on its own is prose.
+        is_data = pl.all().str.contains(VALUE) if has_values else pl.nth(1).is_not_null()
+        suspects = is_prose.arg_true()
+        holds_data = rows[suspects].select(pl.any_horizontal(is_data).fill_null(False))
+        is_prose.scatter(suspects, ~holds_data.to_series() & (has_values or n_filled(header) > 1))
+    return pl.DataFrame({"header": is_header, "prose": is_prose & ~is_header})
 
 
-def _name_columns(
-    body: pl.DataFrame, header: _Header
-) -> tuple[pl.DataFrame, list[str | None] | None]:
-    """Name the columns and drop the blank ones. Also give the entities of those that are left."""
-    columns: dict[str, pl.Series] = {}
-    kept = []
-    for number, (name, column) in enumerate(zip(header.names, body, strict=True)):
-        if name is None and not column.count():
-            continue
-        if name is None and number > 0:  # the first may be an index, which pandas leaves unnamed
+def _require_names(body: pl.DataFrame, names: Row) -> None:
+    """The first column needs none: it may be an index, which pandas leaves unnamed."""
+    for number, (name, column) in enumerate(zip(names, body, strict=True)):
+        if name is None and number > 0 and column.count():
             row = body.filter(column.is_not_null()).row(0)
             raise InputError(
-                f"The row {_shown(row)} has a value in column {number + 1}, which has no name. "
-                "Name the column, or quote values that hold the separator."
+                f"The row {shown(row)} has a value in column {number + 1}, which has no name. "
+                "Name the column, quote values that hold the separator, or set `separator`."
             )
-        label = name or ""
-        if header.entities and number > 0:
-            label = f"{name}{_ENTITY_MARK}{header.entities[number]}"
-        if label in columns:
-            raise InputError(f"Two columns are named {name!r}. Rename one.")
-        columns[label] = column
-        kept.append(number)
 
-    if not header.entities:
-        return pl.DataFrame(columns), None
-    return pl.DataFrame(columns), [header.entities[number] for number in kept]
+
+def _named(body: pl.DataFrame, names: Row) -> pl.DataFrame:
+    """The columns under their names, without the blank ones."""
+    columns: dict[str, pl.Series] = {}
+    for name, column in zip(names, body, strict=True):
+        if name in columns:
+            raise InputError(f"Two columns are named {name!r}. Rename one.")
+        if name or column.count():
+            columns[name or ""] = column
+    return pl.DataFrame(columns)
+
+
+def _with_entities_on_own_dates(header: Header, options: ReadOptions) -> Header:
+    """Read "Dates, AAA, Dates, BBB", in which each entity has its own column of dates."""
+    date, *others = header.names
+    if header.entities or date not in others or name_key(date) not in names_of_dates(options):
+        return header
+    if not options.wide:
+        raise InputError(
+            f"Several columns are named {date!r}. If each is followed by one entity's values, set "
+            "`wide` to a name for them."
+        )
+    names = [name and (date if name == date else options.wide) for name in header.names]
+    return header._replace(names=names, entities=header.names)
+
+
+def _stacked(body: pl.DataFrame, names: Row, entities: Row) -> pl.DataFrame:
+    """A block of rows for each entity, dated by the nearest column of dates to its left."""
+    blocks: dict[str, dict[str, pl.Series]] = {}
+    date = names[0] or ""
+    dates = body.to_series(0)
+    for name, entity, column in zip(names, entities, body, strict=True):
+        if name == date:
+            dates = column
+        elif name and entity:
+            block = blocks.setdefault(entity, {date: dates})
+            if name in block or block[date] is not dates:
+                raise InputError(f"{entity!r} has {name!r} twice, or two columns of dates.")
+            block[name] = column
+        elif column.count():
+            raise InputError(f"The header does not say whose the column {name!r} is.")
+    frames = [
+        pl.DataFrame({"entity": pl.repeat(entity, len(body), eager=True), **block})
+        for entity, block in blocks.items()
+    ]
+    # Where entities have their own dates, the shorter blocks end in empty rows.
+    is_filled = pl.any_horizontal(pl.exclude("entity").is_not_null())
+    return pl.concat(frames, how="diagonal").filter(is_filled)

@@ -1,24 +1,31 @@
 """Numbers as market data spells them: 1,234.5 or 1.234,5, $12, (3), 4.5%, 6.7M."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import polars as pl
 
 from quantboost.errors import InputError
 
 # In lower case.
-MISSING = ("na", "n/a", "nan", "null", "none", ".", "-", "--", "#n/a", "#n/a n/a", "<na>", "n.a.")
+MISSING = (
+    *("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", ".", "..", "-", "--", "–", "—"),
+    *("#n/a", "#n/a n/a", "#n/a field not applicable", "#n/a invalid security"),
+)
 _PARTS = (
     r"^(?P<open>\()?"  # accountants put a negative number in brackets
-    r"(?P<sign>[-+−])?\s?(?:US)?[$€£¥]?\s?(?P<late_sign>[-−])?"  # -$3 or $-3
+    r"(?P<sign>[-+−])?\s?(?:US)?[$€£¥₹]?\s?(?P<late_sign>[-−])?"  # -$3 or $-3
     r"(?P<digits>[0-9][0-9.,\s'’]*?|[.,][0-9]+)"
     r"(?P<exponent>[eE][-+]?[0-9]+)?"
     r"\s?(?P<unit>[kKmMbBT%]|bn)?"
-    r"\s?[$€£¥]?\)?$"
+    r"\s?[$€£¥₹]?\)?$"
 )
 # A unit becomes an exponent in the text, as multiplying afterwards would round twice.
 _EXPONENTS = {"k": "e3", "m": "e6", "b": "e9", "bn": "e9", "t": "e12", "%": "e-2"}
-_LEADING_ZERO = r"^0[0-9]+$"
+# Nobody writes a number as 000042, as 7203.T or as 12345E10, but codes for assets look so.
+_ONLY_A_CODE = r"^(0[0-9]+|[0-9]+\.[A-Za-z]+|[0-9]{3,}[eE][0-9]+)$"
+_LONG_CODE = r"^[0-9]{17,}$"  # a float would lose its last digits
+_LEAST_LONG_CODE = 1e16
 # A point that does not have exactly three digits after it cannot separate thousands.
 _PLAINLY_DECIMAL_POINT = r"\.([0-9]{1,2}$|[0-9]{4})"
 _SAMPLE_SIZE = 1000
@@ -27,7 +34,8 @@ _SAMPLE_SIZE = 1000
 def _grammar(decimal: str, thousands: str) -> str:
     """The pattern of digits with these marks. Spaces and apostrophes may also group them."""
     grouped = rf"[1-9][0-9]{{0,2}}([{thousands}\s'’][0-9]{{3}})+"
-    return rf"^([0-9]*|{grouped})({decimal}[0-9]*)?$"
+    in_lakhs = rf"[1-9][0-9]?([{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"  # 12,34,567
+    return rf"^([0-9]*|{grouped}|{in_lakhs})({decimal}[0-9]*)?$"
 
 
 _GRAMMARS = {
@@ -55,6 +63,17 @@ def _respelled(decimal: str, keep_percent: bool) -> pl.Expr:
     )
 
 
+def without_codes(values: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Some numeric `values` with null for those in `missing`, however these are spelled."""
+    if not missing:
+        return values
+    codes = pl.Series(missing).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+    # In single precision, -99.99 is another number.
+    dtype = values.dtype if values.dtype.is_float() else pl.Float64
+    is_code = values.cast(dtype).is_in(codes.cast(dtype).implode())
+    return pl.select(pl.when(~is_code).then(values)).to_series()
+
+
 class NumberColumn:
     """A column of text that may hold numbers.
 
@@ -66,30 +85,36 @@ class NumberColumn:
         text: The cells, with the missing ones null.
         plain: The cells cast to floats, and null where that fails.
         is_plain: Whether it never fails, which spares most columns the slow patterns.
-        parts: Each cell's sign, digits, unit and so on. Empty for a plain column.
     """
 
     def __init__(self, text: pl.Series, missing: Sequence[str]) -> None:
         self.name = text.name
         self.plain = text.cast(pl.Float64, strict=False)
         not_plain = text.filter(self.plain.is_null()).drop_nulls().unique()
-        usual_missing = not_plain.filter(not_plain.str.to_lowercase().is_in(MISSING))
-        absent = [*usual_missing, *missing]
-        if absent:
-            text = text.replace(absent, None)
-            self.plain = text.cast(pl.Float64, strict=False)
-        self._codes = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False)
+        is_missing = not_plain.str.to_lowercase().is_in(MISSING) | not_plain.is_in(missing)
+        if is_missing.any():
+            text = text.replace(not_plain.filter(is_missing), None)
+        self._missing = missing
+        self._not_plain = not_plain.filter(~is_missing)
         self.text = text
-        self.is_plain = self.plain.null_count() == text.null_count()
-        self.parts = pl.DataFrame() if self.is_plain else _split(text)
+        self.is_plain = self._not_plain.is_empty()
+
+    @cached_property
+    def parts(self) -> pl.DataFrame:
+        """Each cell's sign, digits, unit and so on."""
+        return _split(self.text)
 
     @property
     def is_numeric(self) -> bool:
-        """Whether at least half of the cells are numbers. Plain codes such as 000042 are not."""
+        """Whether at least half of the cells are numbers, and none is plainly a code."""
+        whole = self.text.filter(self.plain == self.plain.floor())
+        if pl.concat([whole, self._not_plain]).str.contains(_ONLY_A_CODE).any():
+            return False
         if self.is_plain:
-            whole = self.text.filter(self.plain == self.plain.floor())
-            return not whole.str.contains(_LEADING_ZERO).any()
-        return self.parts["digits"].count() >= self.text.count() / 2
+            is_long = len(whole) and (self.plain >= _LEAST_LONG_CODE).all()
+            return not (is_long and self.text.str.contains(_LONG_CODE).all())
+        others = self._not_plain.filter(~self._not_plain.str.contains(_PARTS))
+        return self.text.is_in(others.implode()).sum() <= self.text.count() / 2
 
     def possible_decimals(self) -> set[str]:
         """The decimal marks under which the most values make sense."""
@@ -116,30 +141,28 @@ class NumberColumn:
         """
         decimal = self._choose_decimal(decimals, semicolons)
         if self.is_plain and decimal == ".":
-            return self._without_codes(self.plain.fill_nan(None))
-        parts = _split(self.text) if self.is_plain else self.parts
+            return without_codes(self.plain.fill_nan(None), self._missing)
+        parts = self.parts
         is_valid = pl.col("digits").str.contains(_GRAMMARS[decimal])
         respelled = pl.when(is_valid).then(_respelled(decimal, keep_percent))
         values = parts.select(respelled.cast(pl.Float64, strict=False)).to_series()
 
-        is_nan = self.plain.is_nan().fill_null(False)
+        # A code such as -99.99 may keep its point in a file of decimal commas.
+        is_absent = self.plain.is_nan().fill_null(False) | self.text.is_in(self._missing)
+        values = values.set(is_absent.fill_null(False), None)
         self._reject(
-            values.is_null() & self.text.is_not_null() & ~is_nan,
+            values.is_null() & self.text.is_not_null() & ~is_absent,
             f"is not a number with the decimal mark {decimal!r}. Correct it, list it in `missing`, "
             "set `decimal`, or list the column in `text`",
         )
+        values = without_codes(values, self._missing)
         is_percent = parts["unit"].eq_missing("%")
         if is_percent.any():
             self._reject(
                 ~is_percent & (values != 0),  # zero is the same with or without
                 "has no % sign, though others do. Add it or remove theirs",
             )
-        return self._without_codes(values.alias(self.name))
-
-    def _without_codes(self, values: pl.Series) -> pl.Series:
-        """A code such as -66 is missing however it is spelled."""
-        codes = self._codes.drop_nulls()
-        return values.set(values.is_in(codes.implode()), None) if len(codes) else values
+        return values.alias(self.name)
 
     def _choose_decimal(self, decimals: set[str], semicolons: bool) -> str:
         if len(decimals) == 1:

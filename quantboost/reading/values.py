@@ -1,44 +1,41 @@
 """Deciding whether each column of text holds dates, numbers or just text."""
 
+from collections.abc import Collection
+
 import polars as pl
 
-from quantboost.reading.dates import looks_like_dates, parse_times
-from quantboost.reading.keys import find_column, key_columns
-from quantboost.reading.layout import name_key
-from quantboost.reading.numbers import MISSING, NumberColumn
+from quantboost.reading.dates import looks_like_dates, parse_other_times
+from quantboost.reading.frames import entity_text
+from quantboost.reading.names import find_column, is_identifier, name_key
+from quantboost.reading.numbers import MISSING, NumberColumn, without_codes
 from quantboost.reading.options import ReadOptions
 
-# Columns of these names hold identifiers, which stay text even if they look like numbers.
-ENTITY_NAMES = (
-    "entity",
-    "ticker",
-    "symbol",
-    "permno",
-    "gvkey",
-    "cusip",
-    "isin",
-    "cik",
-    "asset",
-    "id",
-)
+RATIO = r"(?i)^([\d.]+)\s*(?:[:/]|-?\s?for\s?-?)\s*([\d.]+)$"  # a split of 3:2, 3/2 or 3-for-2
 
 
-def type_values(body: pl.DataFrame, options: ReadOptions, semicolons: bool) -> pl.DataFrame:
-    """Parse the columns that hold dates or numbers. Those of entity and time stay text.
+def type_values(
+    body: pl.DataFrame, keys: Collection[str], options: ReadOptions, semicolons: bool
+) -> pl.DataFrame:
+    """Parse the columns that hold dates or numbers.
 
     Args:
         body: A table of text, under its header's names.
+        keys: The columns that identify a row, which stay text.
         options: The user's settings.
         semicolons: Whether semicolons separated the file's cells.
     """
+    kept = {*keys, *_declared_as_text(body, options)}
     dates = []
     numeric = []
-    for column in body.drop(_kept_as_text(body, options)):
-        if looks_like_dates(column) or name_key(column.name) == "known_at":
-            is_missing = column.str.to_lowercase().is_in(MISSING).fill_null(False)
-            dates.append(parse_times(column.set(is_missing, None), options.date_format))
+    for column in body:
+        if column.name in kept or _is_known_to_be_text(column, options):
             continue
-        candidate = NumberColumn(column, options.missing)
+        if looks_like_dates(column) or name_key(column.name) == "known_at":
+            is_missing = column.str.to_lowercase().is_in(MISSING) | column.is_in(options.codes)
+            spelled = column.set(is_missing.fill_null(False), None)
+            dates.append(parse_other_times(spelled, options.date_format))
+            continue
+        candidate = NumberColumn(column, options.codes)
         if candidate.is_numeric:
             numeric.append(candidate)
 
@@ -50,12 +47,26 @@ def type_values(body: pl.DataFrame, options: ReadOptions, semicolons: bool) -> p
     return body.with_columns(dates + numbers)
 
 
-def _kept_as_text(body: pl.DataFrame, options: ReadOptions) -> set[str]:
-    names = set(key_columns(body, options).values())
-    names |= {find_column(name, body.columns, "text") for name in options.text}
-    if not options.wide:  # in a wide table, ID could be a ticker
-        names |= {name for name in body.columns if name_key(name) in ENTITY_NAMES}
-    return names
+def apply_to_typed(
+    frame: pl.DataFrame, keys: Collection[str], options: ReadOptions
+) -> pl.DataFrame:
+    """Follow `missing` and `text` of the `options` in a typed `frame`, leaving out its `keys`."""
+    as_text = _declared_as_text(frame, options)
+    changed = [entity_text(frame[name]) for name in as_text]
+    if options.missing:
+        numbers = frame.drop(*keys, *as_text).select(pl.selectors.numeric())
+        changed += [without_codes(column, options.codes) for column in numbers]
+    return frame.with_columns(changed)
+
+
+def _declared_as_text(frame: pl.DataFrame, options: ReadOptions) -> set[str]:
+    return {find_column(name, frame.columns, "text") for name in options.text}
+
+
+def _is_known_to_be_text(column: pl.Series, options: ReadOptions) -> bool:
+    if options.wide:  # its columns are named after entities, and ID could be a ticker
+        return False
+    return is_identifier(column.name) or (options.has_ratios and column.str.contains(RATIO).any())
 
 
 def _decimal_marks(columns: list[NumberColumn], declared: str | None) -> list[set[str]]:

@@ -1,5 +1,6 @@
 """Features as they were known at each moment."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from quantboost.panel.clock import Duration, later
 from quantboost.panel.periods import Period, all_begin_a_month, period_begun, period_ends
 from quantboost.reading.dates import drop_midnight, parse_times, read_spelled
 from quantboost.reading.frames import like, require_columns, to_polars
-from quantboost.store.matching import ROW_KEYS, Match, combine_periods, match_rows
+from quantboost.store.matching import ROW_KEYS, Combination, Match, match_rows
 from quantboost.store.tables import Store
 
 
@@ -66,6 +67,14 @@ class FeatureStore(Store):
             rows = self._scan(name, version).collect()
         return rows.sort(key for key in ROW_KEYS if key in rows)
 
+    def entities(self, name: str, version: int | None = None) -> pl.Series | None:
+        """The entities in a `version` of the table `name`, or None if it applies to all."""
+        with self.naming_damage(name):
+            table = self._scan(name, version)
+            if "entity" not in table.collect_schema():
+                return None
+            return table.select(pl.col("entity").unique().sort()).collect().to_series()
+
     def as_of(
         self,
         requests: Any,
@@ -116,13 +125,14 @@ class FeatureStore(Store):
     ) -> Any:
         """The sum or mean of the last n periods, or the growth over n, all as known at the time.
 
-        The result is missing if one of those periods is, also where monthly or longer periods skip
-        one.
+        The result is missing if one of those periods is, or if they do not adjoin: going by a
+        column covers_from with each period's first day, or else by the steps between them.
         """
         asked = to_polars(requests, "The requests")
         with self.naming_damage(name):
-            match = self.match(asked, name, max_age, version, n + (how == "growth"))
-            combined = combine_periods(match, column, how)
+            combination = Combination(how, n)
+            match = self.match(asked, name, max_age, version, combination.n_matched)
+            combined = combination.of(match, column)
         return _attach(requests, asked, [combined.alias(f"{column}_{how}")])
 
     def match(
@@ -135,9 +145,12 @@ class FeatureStore(Store):
         same_day: bool = True,
     ) -> Match:
         """The stored rows behind `as_of`, for reading one column at a time."""
-        return match_rows(
-            self._scan(name, version), requests, self.zone, max_age, n_periods, same_day
-        )
+        table = self._scan(name, version)
+        match = match_rows(table, requests, self.zone, max_age, n_periods, same_day)
+        found = match.entities
+        if found and (len(found.near_misses) or len(found.unmatched) == found.n_entities):
+            warnings.warn(found.summary(f"Table {name!r}"), stacklevel=3)
+        return match
 
 
 def _attach(original: Any, requests: pl.DataFrame, added: list[pl.Series]) -> Any:

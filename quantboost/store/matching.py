@@ -1,5 +1,6 @@
 """The as-of rule: which stored rows a request may see."""
 
+import datetime as dt
 import itertools
 from typing import NamedTuple
 
@@ -9,12 +10,17 @@ import polars as pl
 from quantboost.errors import InputError, suggest
 from quantboost.panel.clock import Duration, instants, kind_of, later
 from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.entities import EntityMatch, match_entities
 from quantboost.reading.frames import entity_text, require_columns, require_complete
+from quantboost.reading.names import COVERS_FROM
+from quantboost.reading.quarters import SLACK
 from quantboost.store.lookup import last_known, track_periods
 
 ROW_KEYS = ("entity", "time", "known_at")
 MAX_PERIODS = 1000
 _SHORTEST_MONTH = 27
+_SKIP_IN_STEPS = 1.5  # a step this much longer than another has missed a period
+_FEWEST_TO_SHOW_A_SKIP = 3  # periods
 
 
 class Match(NamedTuple):
@@ -22,10 +28,12 @@ class Match(NamedTuple):
 
     table: pl.LazyFrame
     rows: list[pl.Series]  # for the latest period, the one before, ...: a stored row per request
+    entities: EntityMatch | None  # how those asked for were found, unless all were
 
     @property
     def value_names(self) -> list[str]:
-        return [name for name in self.table.collect_schema() if name not in ROW_KEYS]
+        names = self.table.collect_schema()
+        return [name for name in names if name not in (*ROW_KEYS, COVERS_FROM)]
 
     def read(self, column: str) -> list[pl.Series]:
         if column not in self.table.collect_schema():
@@ -84,29 +92,54 @@ def match_rows(
         expiry = instants(later(known_at, max_age, "max_age"), times, zone).to_numpy()
         latest[asked > expiry[order[first_seen]][latest]] = -1
     stored_rows = np.append(order, -1)[np.vstack([visible, np.full(n_periods, -1, np.int32)])]
-    return Match(
-        table, [pl.Series(rows[latest]).cast(pl.UInt32, strict=False) for rows in stored_rows.T]
-    )
+    by_period = [pl.Series(rows[latest]).cast(pl.UInt32, strict=False) for rows in stored_rows.T]
+    entities = None
+    if (asked_entity < 0).any():
+        entities = match_entities(entity_text(requests["entity"].unique()), keys["entity"])
+    return Match(table, by_period, entities)
 
 
-def combine_periods(match: Match, column: str, how: str) -> pl.Series:
-    values, periods = match.read(column), match.read("time")
-    if how not in ("sum", "mean", "growth"):
-        raise InputError(f"`how` must be 'sum', 'mean' or 'growth', not {how!r}.")
-    if how == "growth":
-        result = values[0] / values[-1].replace(0, None) - 1
-    else:
-        result = sum(values[1:], values[0]) / (len(values) if how == "mean" else 1)
-    if len(periods) < 2 or not periods[0].dtype.is_temporal():
-        return result
-    steps = [
-        (newer - older).dt.total_days().alias(str(k))
-        for k, (newer, older) in enumerate(itertools.pairwise(periods))
-    ]
-    shortest, longest = pl.min_horizontal(steps), pl.max_horizontal(steps)
-    return pl.select(
-        pl.when((shortest < _SHORTEST_MONTH) | (longest < 1.5 * shortest)).then(result)
-    ).to_series()
+class Combination(NamedTuple):
+    """The "sum" or "mean" of the last `n` periods, or the "growth" over `n`."""
+
+    how: str
+    n: int
+
+    @property
+    def n_used(self) -> int:
+        """How many periods go into it."""
+        return self.n + (self.how == "growth")
+
+    @property
+    def n_matched(self) -> int:
+        """How many to match. With only two, it takes a third to show the usual step."""
+        return _FEWEST_TO_SHOW_A_SKIP if self.n_used == 2 else self.n_used
+
+    def of(self, match: Match, column: str) -> pl.Series:
+        """Its value for the `column` of a `match`, missing where the periods do not adjoin."""
+        if self.how not in ("sum", "mean", "growth"):
+            raise InputError(f"`how` must be 'sum', 'mean' or 'growth', not {self.how!r}.")
+        values = match.read(column)[: self.n_used]
+        if self.how == "growth":
+            result = values[0] / values[-1].replace(0, None) - 1
+        else:
+            result = sum(values[1:], values[0]) / (len(values) if self.how == "mean" else 1)
+        if self.n_used < 2:
+            return result
+        return pl.select(pl.when(self._adjoin(match)).then(result)).to_series()
+
+    def _adjoin(self, match: Match) -> pl.Expr:
+        ends = match.read("time")
+        if not ends[0].dtype.is_temporal():
+            return pl.lit(True)
+        if match.table.collect_schema().get(COVERS_FROM) == pl.Date:
+            starts = match.read(COVERS_FROM)[: self.n_used - 1]
+            gaps = (start - end.dt.date() for start, end in zip(starts, ends[1:], strict=False))
+            return pl.all_horizontal(gap.abs() <= SLACK + dt.timedelta(days=1) for gap in gaps)
+        steps = [(newer - older).dt.total_days() for newer, older in itertools.pairwise(ends)]
+        shortest = pl.min_horizontal(steps)
+        longest = pl.max_horizontal(steps[: self.n_used - 1])
+        return (shortest < _SHORTEST_MONTH) | (longest < _SKIP_IN_STEPS * shortest)
 
 
 def _entity_numbers(keys: pl.DataFrame, requests: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from quantboost.panel.clock import kind_of, localise
 from quantboost.reading.dates import drop_midnight, read_spelled
 from quantboost.reading.frames import describe_row, entity_text, require_complete, to_polars
 from quantboost.reading.keys import sort_rows
+from quantboost.reading.names import COVERS_FROM
 from quantboost.store.damage import UNREADABLE, damage_to, damaged_data, damaged_log
 
 FORMAT = 1
@@ -130,6 +131,8 @@ class Store:
         if self._exists(name):
             with self.naming_damage(name):
                 stored = self._scan(name, None).collect_schema()
+        if stored and COVERS_FROM not in stored:  # it describes the time, and is no value to lose
+            rows = rows.drop(COVERS_FROM, strict=False)
         return pl.DataFrame(
             [self._conform_column(column, stored.get(column.name)) for column in rows]
         )
@@ -137,6 +140,8 @@ class Store:
     def _conform_column(self, column: pl.Series, stored: Any) -> pl.Series:
         if column.name in self._time_columns:
             return self._conform_times(column, stored)
+        if column.name == COVERS_FROM:
+            return drop_midnight(read_spelled(column))
         if column.name == "entity" or isinstance(column.dtype, pl.Categorical | pl.Enum):
             return entity_text(column)
         if column.dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any():
@@ -205,11 +210,21 @@ def _commit(folder: Path, rows: pl.DataFrame, **options: Any) -> None:
         raise write_failure(folder, error) from error
 
 
-def _conflict(row: pl.DataFrame, keys: Sequence[str], name: str) -> InputError:
+def _conflict(rows: pl.DataFrame, keys: Sequence[str], name: str) -> InputError:
+    """The error for the first of some `rows`, and any others that share its `keys`."""
+    first = rows.select(keys).head(1)
+    rivals = rows.join(first, keys, "semi")
+    labels = rivals.drop(keys).select(pl.selectors.string())
+    remedy = "A revision needs a later known_at."
+    if apart := [column.name for column in labels if column.n_unique() > 1]:
+        remedy = (
+            f"The rows differ in {apart[0]!r}. If that names what each value is, read the file "
+            f"with pivot = {apart[0]!r}, which gives each its own column. If it names the asset, "
+            f"make it the `entity`. {remedy}"
+        )
     return InputError(
         f"Table {name!r} would hold two different values for "
-        f"{describe_row(row.select(keys).row(0, named=True))}. Nothing was written. A revision "
-        "needs a later known_at."
+        f"{describe_row(first.row(0, named=True))}. Nothing was written. {remedy}"
     )
 
 
@@ -225,7 +240,7 @@ def _distinct(rows: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
     if not same_key.any():
         return rows
     if (differing := same_key & ~repeats(rows.columns)).any():
-        raise _conflict(rows.filter(differing), keys, name)
+        raise _conflict(rows[differing.arg_true()[0] - 1 :], keys, name)
     return rows.filter(~same_key)
 
 

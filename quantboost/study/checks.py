@@ -17,15 +17,15 @@ from quantboost.audit.result import AuditResult
 from quantboost.audit.timing import holding_numbers, screen_nearby
 from quantboost.errors import AuditError, InputError
 from quantboost.features.supplied import Column, Function, Stored
-from quantboost.panel.checks import check_panel
+from quantboost.panel.checks import Finding, check_panel, unmatched_entities
 from quantboost.panel.clock import instants, kind_of
 from quantboost.panel.columns import MEMBER, RETURN
 from quantboost.panel.panel import Panel
 from quantboost.panel.quotes import is_known_with_price, with_named_quotes
 from quantboost.reading.dates import as_clock
+from quantboost.reading.entities import match_entities
 from quantboost.reading.frames import KEYS
-from quantboost.reading.keys import find_column
-from quantboost.reading.layout import name_key
+from quantboost.reading.names import find_column, name_key
 from quantboost.study.inputs import Inputs
 from quantboost.study.prepared import Prepared, study_features
 from quantboost.study.spec import Study
@@ -64,7 +64,8 @@ def screen(study: Study, inputs: Inputs, prepared: Prepared, thorough: bool) -> 
         thorough: Look at more of the data, with more cuts.
     """
     panel = prepared.panel
-    findings = check_panel(panel)
+    findings = [*inputs.findings, *_unmatched_by_features(study, inputs, prepared)]
+    findings += check_panel(panel)
     survivors_only = panel.has_returns and any(each.check == "survivors only" for each in findings)
     data_hash = identity.frame_digest(inputs.data)
     study, inputs = _as_settled(study, inputs, panel)
@@ -83,6 +84,23 @@ def screen(study: Study, inputs: Inputs, prepared: Prepared, thorough: bool) -> 
         n_rows=len(panel.source),
         n_entities=len(panel.entities),
     )
+
+
+def _unmatched_by_features(study: Study, inputs: Inputs, prepared: Prepared) -> list[Finding]:
+    """The members that a stored table lacks, or that a function never gives a value."""
+    features = prepared.features
+    sources: dict[str, pl.Series | None] = {}
+    for name, feature in study.features.items():
+        if isinstance(feature, Stored):
+            sources[f"Table {feature.table!r}"] = feature.stored_entities(inputs.folder)
+        elif isinstance(feature, Function) and features[name].has_nulls():
+            sources[f"Feature {name!r}"] = features["entity"].filter(features[name].is_not_null())
+    findings = []
+    for source, entities in sources.items():
+        if entities is not None:
+            match = match_entities(features["entity"], entities)
+            findings += unmatched_entities(match, match.summary(source))
+    return findings
 
 
 def stop_on_failure(audits: list[AuditResult]) -> None:
@@ -185,7 +203,7 @@ def _published_later(study: Study, data: pl.DataFrame) -> dict[str, np.ndarray]:
 def _replay_features(study: Study, inputs: Inputs, thorough: bool) -> AuditResult:
     def features(data: pl.DataFrame) -> pl.DataFrame:
         cut_off = replace(inputs, data=data.rename({"·known_at": "known_at"}, strict=False))
-        result = study_features(study, cut_off.panel(study.data), cut_off)[0]
+        result = study_features(study, cut_off.panel(study), cut_off)[0]
         # A feature that shares the label's name must not pass as the label.
         return result.rename({name: f"{name} (the feature)" for name in unknown}, strict=False)
 
@@ -237,7 +255,7 @@ def _features_of(
 ) -> pl.DataFrame:
     some = study.model_copy(update={"features": {name: study.features[name] for name in names}})
     altered = replace(inputs, data=data)
-    return study_features(some, altered.panel(study.data), altered)[0]
+    return study_features(some, altered.panel(study), altered)[0]
 
 
 def _screen_levels(study: Study, inputs: Inputs) -> list[AuditResult]:

@@ -1,22 +1,29 @@
 """Reading what a study names."""
 
 import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from quantboost.errors import InputError, at_place
+from quantboost.errors import ActionsError, InputError, UniverseError, at_place
+from quantboost.panel.checks import Finding, unmatched_entities
 from quantboost.panel.clock import instants
 from quantboost.panel.panel import Panel
+from quantboost.panel.quotes import with_unsigned_price
 from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
-from quantboost.reading.dates import parse_times
+from quantboost.reading.dates import parse_other_times
+from quantboost.reading.entities import match_entities
 from quantboost.reading.frames import to_polars
-from quantboost.reading.keys import find_column, name_keys
+from quantboost.reading.names import find_column
+from quantboost.reading.one_file import read_frame
 from quantboost.reading.tables import read
-from quantboost.study.spec import Data, Source, Study
-from quantboost.wording import listed
+from quantboost.study.spec import Source, Study, Universe
+
+_SECTIONS_AT_FAULT: dict[type, str] = {ActionsError: "actions", UniverseError: "universe"}
 
 
 @dataclass(frozen=True)
@@ -28,11 +35,22 @@ class Inputs:
     spells: pl.DataFrame | None
     notes: list[str]
     folder: Path
+    findings: list[Finding]
 
-    def panel(self, declared: Data) -> Panel:
-        """The market, with its columns meaning what is `declared` in the study's [data]."""
-        with at_place(declared.path or "data"):
-            return Panel.build(self.data, declared, self.actions, self.spells)
+    def panel(self, study: Study) -> Panel:
+        """The market, with its columns meaning what the `study` declares."""
+        with naming_table(study):
+            return Panel.build(self.data, study.data, self.actions, self.spells)
+
+
+@contextmanager
+def naming_table(study: Study) -> Iterator[None]:
+    """Put the path of the `study`'s table that is at fault before any complaint in the block."""
+    try:
+        yield
+    except InputError as error:
+        section = _SECTIONS_AT_FAULT.get(type(error), "data")
+        raise type(error)(f"{getattr(study, section).path or section}: {error}") from error
 
 
 def reaches(times: pl.Series, moment: int | dt.date, zone: str | None, setting: str) -> pl.Series:
@@ -61,7 +79,9 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
 
     def load(source: Any, section: str) -> pl.DataFrame:
         if source.frame is not None:
-            return name_keys(to_polars(source.frame, f"{section}.frame"), source)
+            frame = to_polars(source.frame, f"{section}.frame")
+            with at_place(f"{section}.frame"):
+                return read_frame(frame, source).frame
         if source.path is None:
             raise InputError(f"{section}.path is missing. Add it.")
         path = _locate(source, section, folder, data_folder)
@@ -79,40 +99,39 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
         data = data.filter(
             ~reaches(data["time"], sealed, study.data.zone, "walk_forward.sealed_from")
         )
+    with naming_table(study):
+        data = with_unsigned_price(data, study.data)
+    findings = []
     spells = None
     if study.universe:
-        spells = load(study.universe, "universe")
-        columns = {
-            name: find_column(getattr(study.universe, name), spells.columns, f"universe.{name}")
-            for name in ("start", "end")
-        }
-        spells = spells.with_columns(
-            parse_times(spells[column], study.universe.date_format).alias(name)
-            for name, column in columns.items()
-        )
-        if len(outside := _unmatched(data, spells, "universe")):
-            notes.append(
-                f"No membership spell names {listed(outside.to_list())}, so they were never used."
-            )
-    actions = load(study.actions, "actions") if study.actions else None
-    if actions is not None and len(strays := _unmatched(actions, data, "actions")):
-        notes.append(f"The actions for {listed(strays.to_list())} match no entity of the data.")
-    return Inputs(data, actions, spells, notes, folder)
+        spells = _dated_spells(load(study.universe, "universe"), study.universe)
+        findings += _unmatched(data, spells, "The universe", "The others are never used.")
+    actions = None
+    if study.actions:
+        actions = load(study.actions, "actions")
+        findings += _unmatched(actions, data, "Of those with actions, the data", "")
+    return Inputs(data, actions, spells, notes, folder, findings)
 
 
-def _unmatched(rows: pl.DataFrame, others: pl.DataFrame, section: str) -> pl.Series:
-    """The entities of one table that the other lacks."""
+def _dated_spells(spells: pl.DataFrame, universe: Universe) -> pl.DataFrame:
+    columns = []
+    for name in ("start", "end"):
+        column = spells[find_column(getattr(universe, name), spells.columns, f"universe.{name}")]
+        with at_place(universe.path or "universe"):
+            columns.append(parse_other_times(column, universe.date_format).alias(name))
+    return spells.with_columns(columns)
+
+
+def _unmatched(rows: pl.DataFrame, others: pl.DataFrame, other: str, effect: str) -> list[Finding]:
+    """The entities of one table that the other lacks. A mere slip of spelling is an error."""
     if "entity" not in rows or "entity" not in others:
-        return pl.Series()
-    own, theirs = (each["entity"].unique().sort() for each in (rows, others))
-    lacking = own.filter(~own.is_in(theirs.implode()))
-    spare = theirs.filter(~theirs.is_in(own.implode())).str.to_lowercase()
-    if len(alike := lacking.filter(lacking.str.to_lowercase().is_in(spare.implode()))):
-        raise InputError(
-            f"{section}: the entity {alike[0]!r} has another letter case in the other table. "
-            "Spell them alike."
-        )
-    return lacking
+        return []
+    match = match_entities(rows["entity"], others["entity"])
+    summary = match.summary(other)
+    none_found = len(match.unmatched) == match.n_entities and len(match.near_misses)
+    if none_found or match.unmatched["is_sure"].any():
+        raise InputError(summary)
+    return unmatched_entities(match, f"{summary} {effect}".strip())
 
 
 def _locate(source: Source, section: str, folder: Path, data_folder: str | Path | None) -> Path:

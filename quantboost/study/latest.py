@@ -54,7 +54,7 @@ def predict_latest(
     spec, folder = load_study(study)
     saved = SavedRun(results_folder(study, out), run)
     inputs = load_inputs(spec, folder, data, unseal=True)
-    panel = inputs.panel(spec.data)
+    panel = inputs.panel(spec)
     rows = study_features(spec, panel, inputs)[0]
     if change := _change(spec, rows, panel.calendar, saved.record):
         raise InputError(

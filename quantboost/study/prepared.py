@@ -9,10 +9,11 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.features.build import compute_features
 from quantboost.features.kinds import AnyFeature
+from quantboost.panel.actions import require_unadjusted
 from quantboost.panel.doubts import Doubt, other_readings
 from quantboost.panel.panel import Panel
 from quantboost.reading.frames import KEYS
-from quantboost.study.inputs import Inputs
+from quantboost.study.inputs import Inputs, naming_table
 from quantboost.study.spec import Study
 from quantboost.study.strategy import Desk
 from quantboost.study.windows import Window, plan_windows
@@ -53,7 +54,10 @@ class Prepared:
 
 def prepare(study: Study, inputs: Inputs) -> Prepared:
     """Compute the features and labels that a `study` declares, from its `inputs`."""
-    panel = inputs.panel(study.data)
+    panel = inputs.panel(study)
+    if inputs.actions is not None:
+        with naming_table(study):
+            require_unadjusted(panel.frame, inputs.actions)
     calendar = panel.calendar
     labels = study.label.build(panel, study.lag)
     windows = plan_windows(

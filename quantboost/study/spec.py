@@ -17,6 +17,7 @@ from quantboost.features.labels import Label
 from quantboost.files import as_json
 from quantboost.panel.columns import MarketColumns
 from quantboost.reading.durations import check_duration
+from quantboost.reading.names import EX_DATE_NAMES, TIME_NAMES
 from quantboost.reading.options import ReadOptions
 from quantboost.spec import Spec
 from quantboost.trading.portfolios import Portfolio
@@ -55,8 +56,19 @@ class Data(Source, MarketColumns):
         return self
 
 
+class Actions(Source):
+    """Splits, dividends and corrected prices."""
+
+    time_names = (*EX_DATE_NAMES, *TIME_NAMES)
+    finds_entity = True
+    has_ratios = True
+
+
 class Universe(Source):
     """Membership spells."""
+
+    time_names = ()
+    finds_entity = True
 
     start: str = Field("start", description="The column of each spell's first date.")
     end: str = Field("end", description="The column of the date on which it left; empty if never.")
@@ -172,7 +184,7 @@ class Study(Spec):
 
     title: str | None = None
     data: Data
-    actions: Source | None = Field(None, description="Splits, dividends and corrected prices.")
+    actions: Actions | None = Field(None, description="Splits, dividends and corrected prices.")
     universe: Universe | None = Field(None, description="Membership spells.")
     features: dict[str, Annotated[AnyFeature, BeforeValidator(_as_feature)]] = Field(min_length=1)
     label: Label

@@ -1,0 +1,94 @@
+"""The formats whose columns have types already: Parquet, Feather, Stata and SAS."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from quantboost.errors import InputError
+from quantboost.reading.frames import to_polars
+
+_STATA_FIRST_YEAR = 1960
+_MONTHS_A_YEAR = 12
+_MONTHS_IN_STATA_PERIODS = (1, 3, 6)
+
+
+class _Format(NamedTuple):
+    name: str
+    read: Callable[[Path], pl.DataFrame]
+
+
+def _parquet(path: Path) -> pl.DataFrame:
+    return pl.read_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _feather(path: Path) -> pl.DataFrame:
+    from pyarrow import ipc
+
+    with path.open("rb") as file:
+        return pl.DataFrame(ipc.open_file(file).read_all())
+
+
+def _stata(path: Path) -> pl.DataFrame:
+    import pandas as pd
+
+    frame = to_polars(pd.read_stata(path))
+    times = frame.select(pl.selectors.datetime())
+    begun = [column.name for column in times if (column.dt.day() == 1).all()]
+    if not begun:
+        return _without_blanks(frame)
+    counts = to_polars(pd.read_stata(path, columns=begun, convert_dates=False))
+    ends = [_stata_period_ends(frame[name], counts[name]) for name in begun]
+    return _without_blanks(frame.with_columns(ends))
+
+
+def _stata_period_ends(first_days: pl.Series, counts: pl.Series) -> pl.Series:
+    """pandas gives a period's first day, and only Stata's own `counts` tell it from that day."""
+    year = first_days.dt.year()
+    months = (year - _STATA_FIRST_YEAR) * _MONTHS_A_YEAR + first_days.dt.month() - 1
+    counts = counts.cast(pl.Float64)
+    fits = {length: counts * length == months for length in _MONTHS_IN_STATA_PERIODS}
+    fits[_MONTHS_A_YEAR] = counts == year
+    for length, is_right in fits.items():
+        if is_right.all():
+            return first_days.dt.offset_by(f"{length - 1}mo").dt.month_end()
+    return first_days
+
+
+def _sas(path: Path) -> pl.DataFrame:
+    import pandas as pd
+
+    return _without_blanks(to_polars(pd.read_sas(path, format="sas7bdat", encoding="infer")))
+
+
+def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
+    """Stata and SAS write missing text as an empty string."""
+    return frame.with_columns(pl.col(pl.String).replace("", None))
+
+
+FORMATS = {
+    ".parquet": _Format("Parquet", _parquet),
+    ".pq": _Format("Parquet", _parquet),
+    ".feather": _Format("Feather", _feather),
+    ".ftr": _Format("Feather", _feather),
+    ".arrow": _Format("Feather", _feather),
+    ".dta": _Format("Stata", _stata),
+    ".sas7bdat": _Format("SAS", _sas),
+}
+# Named so that nobody is told to look for their encoding. A pickle would also run code.
+UNREAD_FORMATS = (
+    *(".pkl", ".pickle", ".h5", ".hdf5", ".npy", ".npz", ".mat", ".rds", ".rda", ".rdata"),
+    *(".sav", ".xpt", ".orc", ".avro", ".db", ".sqlite", ".duckdb", ".tar", ".tgz", ".7z", ".rar"),
+)
+
+
+def read_binary(path: Path, suffix: str) -> pl.DataFrame:
+    """The table in the file at `path`, whose `suffix` is one of the `FORMATS`."""
+    name, read = FORMATS[suffix]
+    try:
+        return read(path)
+    except InputError, MemoryError, PermissionError:
+        raise
+    except Exception as error:  # these libraries raise every kind for a damaged file
+        raise InputError(f"It is not a whole {name} file: {error}") from error
