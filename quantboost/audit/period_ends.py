@@ -46,8 +46,15 @@ class PeriodEnds:
             n_periods = np.count_nonzero(is_known.any(axis=1))
             if n_periods < _FEWEST_PERIODS:
                 continue
-            found = np.minimum(abs(rank_correlation(values[firsts], rest)), _ALL_BUT_ONE)
+            # Assets that differ for good, in a trait and in their drift, say nothing of timing.
+            moves = (_less_own_mean(each, is_known) for each in (values[firsts], rest))
+            found = np.minimum(abs(rank_correlation(*moves)), _ALL_BUT_ONE)
             if found > _LIMIT and math.atanh(found) * math.sqrt(n_periods - 3) > _STANDARD_ERRORS:
                 what = f"moves, as each {name} begins, with the return over the rest of it"
                 return Foresight(what, float(found), int(np.median(np.diff(firsts))))
         return None
+
+
+def _less_own_mean(values: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+    totals = np.where(is_known, values, 0).sum(axis=0)
+    return values - totals / np.maximum(is_known.sum(axis=0), 1)

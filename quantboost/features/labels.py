@@ -138,7 +138,8 @@ class Label(Spec):
         if (code := outlying_code(values)) is not None:
             raise InputError(
                 f"label.column: column {self.column!r} repeats {code:g}, far from its other "
-                f"values. That is a code for a missing one. Read the file with missing = [{code:g}]."
+                "values. That is a code for a missing one. Read the file with "
+                f"missing = [{code:g}]."
             )
         value = pl.col("value")
         if self.kind == "column":

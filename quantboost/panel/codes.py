@@ -3,6 +3,7 @@
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.wording import counted
 
 _NINES = (99.9, 99.99, 999.0, 999.9, 999.99, 9999.0, 9999.99, 99999.0, 999999.0)
 _CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
@@ -32,7 +33,7 @@ def require_no_codes(entity: pl.Series, written: pl.Series, simple: pl.Series, w
     rows = rows.filter(is_extreme.filter(simple.is_not_null()))
     if len(codes := _codes_among(rows)):
         counts = codes.value_counts(sort=True, name="count").rows()
-        found = ", ".join(f"{code:g} in {count:,} rows" for code, count in counts)
+        found = ", ".join(f"{code:g} in {counted(count, 'row')}" for code, count in counts)
         spelled = ", ".join(f"{code:g}" for code, _ in counts)
         raise InputError(
             f"{what} holds {found}. That is no real return, but a code for a missing one. Read the "

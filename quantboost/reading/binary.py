@@ -8,6 +8,7 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.reading.frames import to_polars
+from quantboost.reading.paths import suffix_of
 
 _STATA_FIRST_YEAR = 1960
 _MONTHS_A_YEAR = 12
@@ -57,9 +58,13 @@ def _stata_period_ends(first_days: pl.Series, counts: pl.Series) -> pl.Series:
 
 
 def _sas(path: Path) -> pl.DataFrame:
-    import pandas as pd
+    try:
+        import pyreadstat
+    except ImportError as error:
+        raise InputError('SAS files need an extra: pip install "quantboost[sas]".') from error
 
-    return _without_blanks(to_polars(pd.read_sas(path, format="sas7bdat", encoding="infer")))
+    read = pyreadstat.read_xport if suffix_of(path) == ".xpt" else pyreadstat.read_sas7bdat
+    return _without_blanks(read(str(path), output_format="polars")[0])
 
 
 def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
@@ -75,17 +80,18 @@ FORMATS = {
     ".arrow": _Format("Feather", _feather),
     ".dta": _Format("Stata", _stata),
     ".sas7bdat": _Format("SAS", _sas),
+    ".xpt": _Format("SAS", _sas),
 }
 # Named so that nobody is told to look for their encoding. A pickle would also run code.
 UNREAD_FORMATS = (
     *(".pkl", ".pickle", ".h5", ".hdf5", ".npy", ".npz", ".mat", ".rds", ".rda", ".rdata"),
-    *(".sav", ".xpt", ".orc", ".avro", ".db", ".sqlite", ".duckdb", ".tar", ".tgz", ".7z", ".rar"),
+    *(".sav", ".orc", ".avro", ".db", ".sqlite", ".duckdb", ".tar", ".tgz", ".7z", ".rar"),
 )
 
 
-def read_binary(path: Path, suffix: str) -> pl.DataFrame:
-    """The table in the file at `path`, whose `suffix` is one of the `FORMATS`."""
-    name, read = FORMATS[suffix]
+def read_binary(path: Path) -> pl.DataFrame:
+    """The table in the file at `path`, whose suffix is one of the `FORMATS`."""
+    name, read = FORMATS[suffix_of(path)]
     try:
         return read(path)
     except InputError, MemoryError, PermissionError:

@@ -4,6 +4,7 @@ import re
 import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +16,7 @@ from quantboost.reading.cells import is_value, n_filled
 from quantboost.reading.combining import Files, asset_name, combined, with_entities
 from quantboost.reading.dates import may_be_date
 from quantboost.reading.frames import KEYS
+from quantboost.reading.layout import HEAD_ROWS
 from quantboost.reading.names import is_identifier, name_key
 from quantboost.reading.one_file import Reading, read_cells, read_file, read_frame
 from quantboost.reading.options import ReadOptions
@@ -73,6 +75,8 @@ def read_folder(folder: Path, options: ReadOptions, is_unpacked: bool = False) -
     if any(map(_is_partition, visible)):
         return _read_partitions(folder, options)
     paths = [path for path in visible if _is_data_file(path, visible)]
+    if is_unpacked and len(visible) == 1 and suffix_of(visible[0]) != ARCHIVE:
+        paths = visible  # pandas names it after the archive, without a suffix
     if not paths and not is_unpacked:
         paths = [path for path in visible if suffix_of(path) == ARCHIVE]
     files, notes, unread = _read_each(paths, options)
@@ -82,7 +86,9 @@ def read_folder(folder: Path, options: ReadOptions, is_unpacked: bool = False) -
             "inside it are read only if they are named like ticker=AAA."
         )
     if strays := [path.name for path in visible if path not in files]:
-        unread.append(f"These are empty, copies or no data, and were not read: {listed(strays)}.")
+        unread.append(
+            f"These are empty, copies, or unlike the others, and were not read: {listed(strays)}."
+        )
     if not (is_unpacked and len(files) == 1):
         files, remarks = with_entities(files)
         unread += remarks
@@ -112,57 +118,62 @@ def _is_data_file(path: Path, neighbours: list[Path]) -> bool:
 def _read_each(paths: list[Path], options: ReadOptions) -> tuple[Files, list[str], list[str]]:
     """The files that belong to the table, with their notes and what was left unread in them."""
     readings = {}
-    errors = []
+    errors = {}
     for path in paths:
         read = read_archive if suffix_of(path) == ARCHIVE else read_file
         try:
             with at_place(path.name):
                 readings[path] = read(path, options)
         except InputError as error:
-            if _holds_dates(path, options):
-                raise
-            errors.append(error)
-    if errors and not readings:
-        raise errors[0]
-
+            errors[path] = error
     filled = {path: each.frame for path, each in readings.items() if len(each.frame)}
     files = _without_strangers(filled)
+    known_fields = set().union(*map(_fields, files.values()))
+    for path, complaint in errors.items():
+        if not files or _may_belong(path, known_fields, options):
+            raise complaint
+
     notes = [f"{path.name}: {note}" for path in files for note in readings[path].notes[:1]]
     unread = [f"{path.name}: {each}" for path in files for each in readings[path].unread]
     return files, notes, unread
 
 
-def _holds_dates(path: Path, options: ReadOptions) -> bool:
-    """Whether a file that gave no table may still be one, so that it must not be passed over."""
+def _fields(frame: pl.DataFrame) -> set[str]:
+    names = map(name_key, frame.columns)
+    return {name for name in names if name not in KEYS and not is_identifier(name)}
+
+
+def _may_belong(path: Path, fields: set[str], options: ReadOptions) -> bool:
+    """Whether a file that gave no table has dated rows, without a header or under those `fields`."""
     if not path.stat().st_size:
         return False
     if suffix_of(path) in (*binary.FORMATS, ARCHIVE):
         return True
     with at_place(path.name):
-        grid = read_cells(path, options).grid
-    # A declared format may be any spelling.
-    is_date = is_value if options.date_format else may_be_date
-    return any(n_filled(row) > 1 and any(map(is_date, row)) for row in grid.iter_rows())
+        rows = read_cells(path, options).grid.head(HEAD_ROWS).rows()
+    is_date = is_value if options.date_format else may_be_date  # a declared format may be any
+    dated = (n for n, row in enumerate(rows) if n_filled(row) > 1 and any(map(is_date, row)))
+    first = next(dated, None)
+    if first is None:
+        return False
+    names = {name_key(cell) for row in rows for cell in row}
+    return first == 0 or bool(options.wide or options.pivot or names & fields)
 
 
 def _without_strangers(files: Files) -> Files:
-    """Leave out files such as a list of tickers, which share no field with the others."""
-
-    def fields(frame: pl.DataFrame) -> set[str]:
-        names = map(name_key, frame.columns)
-        return {name for name in names if name not in KEYS and not is_identifier(name)}
-
-    dated = {path: frame for path, frame in files.items() if "time" in frame}
-    if not dated or len(dated) == len(files):
+    """Leave out files such as a list of tickers, which have none of the others' fields."""
+    dated = {path: _fields(frame) for path, frame in files.items() if "time" in frame}
+    if not dated:
         return files
-    shared = set().union(*map(fields, dated.values()))
+    n_holders = Counter(name for fields in dated.values() for name in fields)
     for path, frame in files.items():
-        if path not in dated and fields(frame) & shared:
+        if path not in dated and _fields(frame) & n_holders.keys():
             raise InputError(
                 f"{path.name} has no column of dates with a usual name, unlike "
                 f"{next(iter(dated)).name}. Give it the same one."
             )
-    return dated
+    usual = {name for name, count in n_holders.items() if count > len(dated) / 2}
+    return {path: files[path] for path, fields in dated.items() if fields & usual or not usual}
 
 
 def _read_partitions(folder: Path, options: ReadOptions) -> Reading:
@@ -176,7 +187,7 @@ def _read_partitions(folder: Path, options: ReadOptions) -> Reading:
             strays.append(str(inside))
             continue
         with at_place(str(inside)):
-            files[path] = binary.read_binary(path, suffix_of(path))
+            files[path] = binary.read_binary(path)
         pairs = (part.split("=", 1) for part in inside.parts[:-1])
         partitions.append({unquote(name): unquote(value) for name, value in pairs})
     if not files:

@@ -9,7 +9,7 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.reading.cells import Row, has_value, is_value, n_filled, shown
 from quantboost.reading.dates import may_be_date
-from quantboost.reading.names import is_identifier, name_key
+from quantboost.reading.names import PERIOD_NAMES, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
 
 _WIDEST_NARROW_TABLE = 3  # in a wider one, the header may lack one name
@@ -65,7 +65,7 @@ def _first_column_of_values(rows: Sequence[Row]) -> int | None:
 
 def _given_names(names: list[str], head: Sequence[Row]) -> Row:
     width = len(head[0])
-    if len(names) > width:
+    if not any(n_filled(row[len(names) - 1 :]) for row in head):
         raise InputError(
             f"`names` has {len(names)} names, but {shown(head[-1])} has fewer cells. Check them, "
             "and `separator`."
@@ -85,7 +85,12 @@ def _row_naming_dates(head: Sequence[Row], options: ReadOptions) -> int | None:
         keys = [name_key(cell) for cell in row]
         for column in (column for column, key in enumerate(keys) if key in wanted):
             below = [other[column] for other in head[number + 1 :]]
-            if not below or has_value(below):
+            # Under a row of names, "month" is more likely one of their labels.
+            is_second = number > 0 and n_filled(head[number - 1]) >= max(
+                n_filled(row), _FEWEST_CELLS_OF_DATA
+            )
+            may_be_label = is_second and keys[column] in PERIOD_NAMES and not options.time
+            if (not below or has_value(below)) and not may_be_label:
                 found.append((wanted.index(keys[column]), -n_filled(row), number))
     return min(found)[-1] if found else None
 
@@ -127,10 +132,12 @@ def _row_above_data(head: Sequence[Row], options: ReadOptions) -> int:
 def _has_dates_across(head: Sequence[Row], number: int) -> bool:
     """Whether a row ends in dates, with something else under them."""
     row = head[number]
-    last = max(column for column, cell in enumerate(row) if cell)
-    below = [other[last] for other in head[number + 1 :]]
-    is_dated = last > 0 and may_be_date(row[last]) and not is_value(row[0])
-    return is_dated and has_value(below) and sum(map(may_be_date, below)) < n_filled(below) / 2
+    filled = [column for column, cell in enumerate(row) if cell]
+    if is_value(row[0]) or not may_be_date(row[filled[-1]]):
+        return False
+    dated = [column for column in filled if may_be_date(row[column])]
+    below = [other[column] for other in head[number + 1 :] for column in dated]
+    return has_value(below) and sum(map(may_be_date, below)) < n_filled(below) / 2
 
 
 def _repeats(cells: Row) -> bool:

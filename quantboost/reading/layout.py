@@ -15,7 +15,7 @@ from quantboost.reading.numbers import MISSING
 from quantboost.reading.options import ReadOptions
 from quantboost.wording import counted
 
-_HEAD_ROWS = 100  # searched for the header
+HEAD_ROWS = 100  # searched for the header
 _MOST_FOOTERS_NOTED = 5
 # Several words, or the ``` that fences a pasted table.
 _PROSE = r"\s|^`"
@@ -34,7 +34,7 @@ def find_table(grid: pl.DataFrame, options: ReadOptions) -> Layout:
     """Cut the table that the `options` ask for out of a file's `grid` of cells."""
     grid = grid[: max(len(grid) - options.skip_footer, 0)]
     require_rows(grid)
-    head = grid.head(_HEAD_ROWS).rows()
+    head = grid.head(HEAD_ROWS).rows()
     header = find_header(head, options)
     notes = [f"Passed over the title line {shown(row)}." for row in head[: header.start]]
 

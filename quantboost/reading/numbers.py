@@ -89,9 +89,10 @@ class NumberColumn:
 
     def __init__(self, text: pl.Series, missing: Sequence[str]) -> None:
         self.name = text.name
+        text = text.replace(missing, None) if missing else text
         self.plain = text.cast(pl.Float64, strict=False)
         not_plain = text.filter(self.plain.is_null()).drop_nulls().unique()
-        is_missing = not_plain.str.to_lowercase().is_in(MISSING) | not_plain.is_in(missing)
+        is_missing = not_plain.str.to_lowercase().is_in(MISSING)
         if is_missing.any():
             text = text.replace(not_plain.filter(is_missing), None)
         self._missing = missing
@@ -147,11 +148,9 @@ class NumberColumn:
         respelled = pl.when(is_valid).then(_respelled(decimal, keep_percent))
         values = parts.select(respelled.cast(pl.Float64, strict=False)).to_series()
 
-        # A code such as -99.99 may keep its point in a file of decimal commas.
-        is_absent = self.plain.is_nan().fill_null(False) | self.text.is_in(self._missing)
-        values = values.set(is_absent.fill_null(False), None)
+        is_nan = self.plain.is_nan().fill_null(False)
         self._reject(
-            values.is_null() & self.text.is_not_null() & ~is_absent,
+            values.is_null() & self.text.is_not_null() & ~is_nan,
             f"is not a number with the decimal mark {decimal!r}. Correct it, list it in `missing`, "
             "set `decimal`, or list the column in `text`",
         )

@@ -38,9 +38,8 @@ class Reading(NamedTuple):
 
 def read_file(path: Path, options: ReadOptions) -> Reading:
     """The table in the file at `path`, in the format of its suffix, as the `options` say."""
-    suffix = suffix_of(path)
-    if suffix in binary.FORMATS:
-        return read_frame(binary.read_binary(path, suffix), options)
+    if suffix_of(path) in binary.FORMATS:
+        return read_frame(binary.read_binary(path), options)
     cells = read_cells(path, options)
     if not cells.other_sheets:
         return _from_cells(cells, options)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
-# From the first day to the last. Many retailers have three quarters of 12 weeks and one of 16 or 17.
+# From the first day to the last. Retailers often have three of 12 weeks, and one of 16 or 17.
 _QUARTER_DAYS = range(80, 120)
 _LONGEST_YEAR_DAYS = 380
 # Some filers start a period on the day that ended the one before.

@@ -149,3 +149,21 @@ def test_a_shared_last_value_is_a_leak_only_if_it_is_new():
     prices = np.exp(np.random.default_rng(0).normal(0, 0.01, (401, 20)).cumsum(axis=0))
     assert "ends on the same value" in whole_sample_scaling(prices / prices[-1])
     assert whole_sample_scaling(prices / prices[np.arange(401) // 25 * 25]) is None
+
+
+def test_a_lasting_trait_that_orders_the_drifts_is_no_leak(study, tmp_path, without_reports):
+    rng = np.random.default_rng(0)
+    dates = np.busday_offset(np.datetime64("2016-01-04"), np.arange(130))
+    market = pl.concat(
+        pl.DataFrame({"entity": f"S{n}", "time": dates, "trait": float(n)}).with_columns(
+            close=50 * np.cumprod(1 + rng.normal(n / 500, 0.003, len(dates)))
+        )
+        for n in range(6)
+    )
+    settings = study(
+        data={"frame": market, "price": "close"},
+        features={"trait": {"kind": "column", "column": "trait", "delay": 0}},
+        models={"ols": {"kind": "linear"}},
+        costs={},
+    )
+    assert qb.run_study(settings, tmp_path).audit["verdict"] != "fail"

@@ -14,15 +14,6 @@ CLEAN = "date,ticker,price\n2023-05-04,A,1234.5\n2023-05-25,A,0.25\n"
 EXPECTED = [("A", dt.date(2023, 5, 4), 1234.5), ("A", dt.date(2023, 5, 25), 0.25)]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="a [1].csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return qb.read_table(tmp_path / name, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "text",
     [
