@@ -8,7 +8,7 @@ from quantboost.panel.clock import kind_of
 from quantboost.panel.columns import RETURN
 from quantboost.reading.actions import standard_actions
 from quantboost.reading.dates import drop_midnight, read_spelled
-from quantboost.reading.frames import KEYS, describe_row, require_columns, require_complete
+from quantboost.reading.frames import KEYS, describe_row, require_complete
 
 _TABLE = "The table of actions"
 _LARGE_SPLIT = 1.4  # its mark on the price is larger than nearly any day's move
@@ -83,7 +83,12 @@ def _with_keys_like(actions: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
     actions = actions.rename(lambda name: name.lower() if name.lower() in KEYS else name)
     if "entity" not in actions and frame["entity"].n_unique() == 1:
         actions = actions.with_columns(entity=pl.lit(frame["entity"][0]))
-    require_columns(actions, KEYS, _TABLE)
+    for key in KEYS:
+        if key not in actions:
+            raise InputError(
+                f"{_TABLE} has no {key}. Set `{key}` to one of {actions.columns}, or give one "
+                "that name."
+            )
     require_complete(actions, KEYS, _TABLE)
     times = frame["time"]
     own = actions["time"]

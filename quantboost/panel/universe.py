@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from quantboost.errors import UniverseError
+from quantboost.errors import InputError, UniverseError
 from quantboost.reading.frames import (
     describe_row,
     entity_text,
@@ -22,8 +22,11 @@ def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:
         spells: Entity, start and end. A spell includes its start but not its end, which is empty
             if it still lasts.
     """
-    require_columns(spells, ["entity", "start", "end"], _TABLE)
-    require_complete(spells, ["entity", "start"], _TABLE)
+    try:
+        require_columns(spells, ["entity", "start", "end"], _TABLE)
+        require_complete(spells, ["entity", "start"], _TABLE)
+    except InputError as error:
+        raise UniverseError(str(error)) from error
     time = rows["time"]
     start_type = spells["start"].dtype
     if start_type == pl.Date and time.dtype.is_temporal():

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from quantboost.errors import InputError
 from quantboost.wording import counted, listed
 
 # AAPL.US, AAPL US Equity, 600000.SH and SH600000 are one asset as AAPL and 600000 are.
@@ -62,9 +63,29 @@ def match_entities(own: pl.Series, others: pl.Series) -> EntityMatch:
     return EntityMatch(len(own), unmatched)
 
 
+def require_one_spelling(frame: pl.DataFrame) -> None:
+    """Refuse a `frame` in which an entity seems to go by two spellings, on different dates.
+
+    Two that share a date are different assets, such as a share BCPC and a preferred share BCpC.
+    """
+    names = frame.select(pl.col("entity").unique()).with_columns(key=_plain(pl.col("entity")))
+    alike = names.filter(pl.col("key").is_duplicated())
+    if alike.is_empty():
+        return
+    groups = frame.select("entity", "time").unique().join(alike, "entity").group_by("key")
+    found = groups.agg(pl.col("entity").unique().sort(), meet=pl.col("time").is_duplicated().any())
+    if len(split := found.filter(~pl.col("meet")).sort("key")):
+        first, second, *_ = split["entity"][0]
+        raise InputError(
+            f"The entities {first!r} and {second!r} never share a date, and seem to be one. Spell "
+            "them alike, or further apart if they are not."
+        )
+
+
 def _plain(name: pl.Expr) -> pl.Expr:
     """Without letter case, leading zeros or a float's ending, and with one mark for all."""
-    text = name.str.to_lowercase().str.strip_chars().str.replace(r"^(\d+)\.0$", "$1")
+    text = name.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_chars_end(".")
+    text = text.str.replace(r"^(\d+)\.0$", "$1")
     return text.str.replace(r"^0+(\d)", "$1").str.replace_all(r"[-./_ ]+", ".")
 
 

@@ -144,7 +144,7 @@ def _fields(frame: pl.DataFrame) -> set[str]:
 
 
 def _may_belong(path: Path, fields: set[str], options: ReadOptions) -> bool:
-    """Whether a file that gave no table has dated rows, without a header or under those `fields`."""
+    """Whether a file that gave no table has dated rows, with no header or with those `fields`."""
     if not path.stat().st_size:
         return False
     if suffix_of(path) in (*binary.FORMATS, ARCHIVE):

@@ -54,13 +54,15 @@ def names_of_dates(options: ReadOptions) -> tuple[str, ...]:
     return (name_key(options.time),) if options.time else options.time_names
 
 
-def _first_column_of_values(rows: Sequence[Row]) -> int | None:
-    """The number of the first column of some `rows` that ends in numbers or dates."""
+def _fullest_column_of_values(rows: Sequence[Row]) -> int | None:
+    """The number of the column that ends in the most numbers or dates: the first, in a tie."""
     later_rows = rows[len(rows) // 2 :]  # the earlier ones may be titles
+    counts = {}
     for number, column in enumerate(zip(*later_rows, strict=True)):
-        if n_filled(column) and sum(map(is_value, column)) >= n_filled(column) / 2:
-            return number
-    return None
+        n_values = sum(map(is_value, column))
+        if n_values and n_values >= n_filled(column) / 2:
+            counts[number] = n_values
+    return max(counts, key=counts.__getitem__, default=None)
 
 
 def _given_names(names: list[str], head: Sequence[Row]) -> Row:
@@ -78,7 +80,7 @@ def _row_naming_dates(head: Sequence[Row], options: ReadOptions) -> int | None:
     wanted = names_of_dates(options)
     found: list[tuple[int, int, int]] = []
     for number, row in enumerate(head):
-        if any(_DATE_OR_DECIMAL.fullmatch(cell or "") for cell in row):
+        if _has_date_or_decimal(row):
             if found and _is_data(head, number) and n_filled(row) >= _FEWEST_CELLS_OF_DATA:
                 break
             continue  # such as the title "Date, 2024-01-31"
@@ -96,21 +98,30 @@ def _row_naming_dates(head: Sequence[Row], options: ReadOptions) -> int | None:
 
 
 def _is_data(head: Sequence[Row], number: int) -> bool:
-    column = _first_column_of_values(head)
-    return column is not None and is_value(head[number][column])
+    column = _fullest_column_of_values(head)
+    return column is not None and _holds_data(head[number], column)
+
+
+def _holds_data(row: Row, column: int) -> bool:
+    """Whether a `row` has a value in the fullest `column`, or a gap there and a value beside it."""
+    return is_value(row[column]) or (row[column] is None and _has_date_or_decimal(row))
+
+
+def _has_date_or_decimal(row: Row) -> bool:
+    return any(_DATE_OR_DECIMAL.fullmatch(cell or "") for cell in row)
 
 
 def _row_above_data(head: Sequence[Row], options: ReadOptions) -> int:
     """The one row of text, as wide as the table, that stands right above the data."""
     width = max(map(n_filled, head[len(head) // 2 :]))
-    column = _first_column_of_values(head)
+    column = _fullest_column_of_values(head)
     block: list[int] = []
     for number, row in enumerate(head):
         may_lack_a_name = row[0] is None or width > _WIDEST_NARROW_TABLE
         is_full = n_filled(row) >= max(width - may_lack_a_name, 1)
         if is_full and (column is None or _has_dates_across(head, number)):
             return number
-        if column is not None and is_value(row[column]):
+        if column is not None and _holds_data(row, column):
             if block and n_filled(row) >= min(width, 2):
                 break
         elif is_full:

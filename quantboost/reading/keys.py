@@ -118,7 +118,11 @@ def _clock_beside(others: pl.DataFrame) -> tuple[str, ...]:
 
 def name_keys(frame: pl.DataFrame, keys: Keys, date_format: str | None) -> pl.DataFrame:
     """A `frame` with its `keys` first, as "entity" and as "time", read in any `date_format`."""
-    require_complete(frame, [name for name in keys.columns if name != keys.counter], "The table")
+    needed = [name for name in keys.columns if name != keys.counter]
+    try:
+        require_complete(frame, needed, "The table")
+    except InputError as error:
+        raise InputError(f"{error} `skip_footer` leaves out a total at the end.") from error
     columns = []
     if keys.entity is not None:
         columns.append(_entities(frame[keys.entity]).alias("entity"))

@@ -18,7 +18,7 @@ _PARTS = (
     r"(?P<digits>[0-9][0-9.,\s'’]*?|[.,][0-9]+)"
     r"(?P<exponent>[eE][-+]?[0-9]+)?"
     r"\s?(?P<unit>[kKmMbBT%]|bn)?"
-    r"\s?[$€£¥₹]?\)?$"
+    r"\s?[$€£¥₹]?(?P<last_sign>-)?\)?$"
 )
 # A unit becomes an exponent in the text, as multiplying afterwards would round twice.
 _EXPONENTS = {"k": "e3", "m": "e6", "b": "e9", "bn": "e9", "t": "e12", "%": "e-2"}
@@ -51,7 +51,9 @@ def _split(text: pl.Series) -> pl.DataFrame:
 def _respelled(decimal: str, keep_percent: bool) -> pl.Expr:
     """A number's `_PARTS` put together as a float is written, such as -1234.5e3."""
     has_minus = pl.col("sign").is_in(["-", "−"])
-    is_negative = pl.any_horizontal(pl.col("open", "late_sign").is_not_null()) | has_minus
+    is_negative = (
+        pl.any_horizontal(pl.col("open", "late_sign", "last_sign").is_not_null()) | has_minus
+    )
     exponents = dict(_EXPONENTS)
     if keep_percent:
         exponents["%"] = ""
@@ -68,9 +70,9 @@ def without_codes(values: pl.Series, missing: Sequence[str]) -> pl.Series:
     if not missing:
         return values
     codes = pl.Series(missing).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-    # In single precision, -99.99 is another number.
-    dtype = values.dtype if values.dtype.is_float() else pl.Float64
-    is_code = values.cast(dtype).is_in(codes.cast(dtype).implode())
+    # In single precision -99.99 is another number, and stays so when it is widened again.
+    codes = pl.concat([codes, codes.cast(pl.Float32).cast(pl.Float64)])
+    is_code = values.cast(pl.Float64).is_in(codes.implode())
     return pl.select(pl.when(~is_code).then(values)).to_series()
 
 

@@ -104,7 +104,7 @@ def _tidy(
     frame = name_keys(typer(frame, keys.columns, options), keys, options.date_format)
 
     if options.wide:
-        frame = frame if is_long else shapes.from_entities_across(frame, options.wide)
+        frame = frame if is_long else shapes.from_entities_across(frame, options)
         frame = shapes.without_empty(frame, options.wide)
     if options.pivot:
         frame, left_out = shapes.pivoted(frame, options)

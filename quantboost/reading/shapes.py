@@ -5,7 +5,7 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.reading.dates import may_be_date
 from quantboost.reading.frames import KEYS, describe_row, entity_text
-from quantboost.reading.names import find_column, is_identifier
+from quantboost.reading.names import find_column, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
 
 MAX_PIVOT_COLUMNS = 20_000
@@ -43,17 +43,18 @@ def only_field(stacked: pl.DataFrame, name: str) -> pl.DataFrame:
     return stacked.rename({fields[0]: name})
 
 
-def from_entities_across(wide: pl.DataFrame, value: str) -> pl.DataFrame:
-    """A `wide` table of time and a column per entity, made long with a column named `value`."""
+def from_entities_across(wide: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
+    """A `wide` table of time and a column per entity, made long as the `options` say."""
     if "time" not in wide or "entity" in wide:
         raise InputError("A wide table needs a column of dates, set with `time`, and no `entity`.")
-    filled = [column for column in wide.drop("time") if column.count()]
+    remarks = {"time", *map(name_key, options.text)}
+    filled = [each for each in wide if each.count() and name_key(each.name) not in remarks]
     if not filled:
         raise InputError("It has dates, but no values.")
     for column in filled:
         _require_numbers(column)
     long = pl.DataFrame([wide["time"], *filled]).unpivot(index="time")
-    return long.select(entity="variable", time="time", **{value: pl.col("value")})
+    return long.select(entity="variable", time="time", **{options.wide or "": pl.col("value")})
 
 
 def without_empty(long: pl.DataFrame, value: str) -> pl.DataFrame:
@@ -64,7 +65,10 @@ def without_empty(long: pl.DataFrame, value: str) -> pl.DataFrame:
 
 def _require_numbers(column: pl.Series) -> None:
     if not column.dtype.is_numeric():
-        raise InputError(f"Column {column.name!r} does not hold numbers, so the table is not wide.")
+        raise InputError(
+            f"Column {column.name!r} does not hold numbers, so the table is not wide. If it only "
+            "holds remarks, list it in `text`."
+        )
 
 
 def pivoted(frame: pl.DataFrame, options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:

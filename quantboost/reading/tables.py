@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from quantboost.reading.entities import require_one_spelling
 from quantboost.reading.filings import read_company_facts
 from quantboost.reading.folders import ARCHIVE, read_archive, read_folder
 from quantboost.reading.frames import KEYS
@@ -48,10 +49,12 @@ def read_table(
 def read(path: Path, options: ReadOptions) -> Reading:
     """Read the file or folder at `path` as the `options` say, and list what was left out."""
     if suffix_of(path) == ".json":
-        frame, notes, unread = Reading(read_company_facts(path), [], [])
-    else:
-        reader = read_archive if suffix_of(path) == ARCHIVE else read_file
-        with naming(path):
-            frame, notes, unread = (read_folder if path.is_dir() else reader)(path, options)
+        return Reading(sort_rows(read_company_facts(path), KEYS), [], [])
+    reader = read_archive if suffix_of(path) == ARCHIVE else read_file
+    with naming(path):
+        frame, notes, unread = (read_folder if path.is_dir() else reader)(path, options)
+        # Actions and spells are too sparse to show it, and are matched with the data instead.
+        if "entity" in frame and "time" in frame and not options.finds_entity:
+            require_one_spelling(frame)
     keys = [key for key in KEYS if key in frame]
     return Reading(sort_rows(frame, keys), notes, [f"{path}: {each}" for each in unread])

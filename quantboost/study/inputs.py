@@ -114,6 +114,10 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
 
 
 def _dated_spells(spells: pl.DataFrame, universe: Universe) -> pl.DataFrame:
+    if "entity" not in spells:
+        raise InputError(
+            f"universe.entity is missing. Name the column of identifiers, out of {spells.columns}."
+        )
     columns = []
     for name in ("start", "end"):
         column = spells[find_column(getattr(universe, name), spells.columns, f"universe.{name}")]

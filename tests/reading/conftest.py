@@ -16,7 +16,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    def read(text, name="a [1].csv", **options):
-        return qb.read_table(write(text, name), **options)
+    def read(content, name="a [1].csv", **options):
+        return qb.read_table(write(content, name), **options)
 
     return read

@@ -196,6 +196,19 @@ def test_the_time_is_the_column_that_holds_it(read, text, expected):
     assert read(text)["time"].to_list() == [expected]
 
 
+@pytest.mark.parametrize("start", ["2019-01-15", "20190115"])
+def test_a_gap_in_the_first_row_does_not_make_it_a_header(read, start):
+    table = read(f"end,start,ticker\n,{start},A\n{start},{start},B\n,{start},C\n")
+    assert table["ticker"].to_list() == ["A", "B", "C"]
+
+
+def test_a_wide_table_may_have_remarks(read):
+    text = "date,A,Remarks\n2023-05-04,1.5,fine\n"
+    with pytest.raises(qb.InputError, match="`text`"):
+        read(text, wide="x")
+    assert read(text, wide="x", text="remarks").rows() == TWO[:1]
+
+
 def test_a_row_counter_is_not_a_panels_time(read):
     assert "time" not in read(",ticker,x\n0,A,1\n1,A,2\n", entity="ticker")
 

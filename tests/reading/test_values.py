@@ -66,6 +66,14 @@ def test_what_programs_add_to_an_identifier_is_removed(read, cell, entity):
     assert read(f"date,id,x\n2023-05-04,{cell},1\n", entity="id")["entity"][0] == entity
 
 
+@pytest.mark.parametrize(("one", "other"), [("AA", "aa"), ("AA", "AA."), ("007", "7"), ("A", "Ａ")])
+def test_one_asset_under_two_spellings_is_refused(read, one, other):
+    text = f"date,id,x\n2023-05-04,{one},1\n2023-05-05,{other},1\n"
+    with pytest.raises(qb.InputError, match="seem to be one"):
+        read(text, entity="id")
+    assert read(text + f"2023-05-05,{one},2\n", entity="id")["entity"].n_unique() == 2
+
+
 def test_an_identifier_that_excel_has_rounded_is_refused(read):
     with pytest.raises(qb.InputError, match=r"1\.23457E\+14.*digits are lost"):
         read("date,id,x\n2023-05-04,1.23457E+14,1\n", entity="id")
@@ -73,7 +81,12 @@ def test_an_identifier_that_excel_has_rounded_is_refused(read):
 
 @pytest.mark.parametrize(
     ("cell", "value"),
-    [("12,34,567.5", 1234567.5), ("₹1,00,000", 1e5), ("(1,23,45,678)", -12345678), ("2e5", 2e5)],
+    [
+        ("12,34,567.5", 1234567.5),
+        ("₹1,00,000", 1e5),
+        ("(1,23,45,678)", -12345678),
+        ("2,00,000-", -2e5),
+    ],
 )
 def test_indian_grouping(read, cell, value):
     assert read(f'date,x\n2023-05-04,"{cell}"\n')["x"].to_list() == [value]
