@@ -19,7 +19,9 @@ from quantboost.reading.frames import (
     require_columns,
     require_complete,
     to_polars,
+    with_times,
 )
+from quantboost.reading.from_pandas import column_name
 from quantboost.wording import counted
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish
@@ -40,8 +42,11 @@ class _Replay:
         published: Mapping[str, np.ndarray],
     ) -> None:
         self.function, self.original, self.labels = function, data, labels
-        self.data = to_polars(data)
+        self.given = to_polars(data)
+        self.data = with_times(self.given, "The data")
         require_columns(self.data, ["time"], "The data")
+        if self.data.is_empty():
+            raise InputError("The data has no rows.")
         self.clock = "known_at" if "known_at" in self.data else "time"
         require_complete(self.data, [self.clock], "The data")
         self.calendar, self.dates = index_times(self.data[self.clock])
@@ -56,18 +61,9 @@ class _Replay:
     def run(
         self, rows: np.ndarray | None = None, altered: pl.DataFrame | None = None
     ) -> pl.DataFrame:
-        data = self.data if altered is None else altered
-        if is_pandas(self.original):
-            data = self.original.copy()
-            for name in [] if altered is None else set(data.columns) - {*KEYS, "known_at"}:
-                data[name] = altered[name].to_pandas().set_axis(data.index).astype(data[name].dtype)  # type: ignore[index]
-            if rows is not None:
-                data = data.iloc[rows]
-                data = data.reset_index(drop=True) if data.index.names == [None] else data
-        elif rows is not None:
-            data = data[rows]
-        result = to_polars(self.function(data), "The function's result")
-        require_columns(result, ["time"], "The function's result")
+        what = "The function's result"
+        result = with_times(to_polars(self.function(self._handed(rows, altered)), what), what)
+        require_columns(result, ["time"], what)
         result = result.with_columns(
             pl.col(name).cast(self.data["time"].dtype)
             for name in ("time", "known_at")
@@ -80,6 +76,23 @@ class _Replay:
             if may_repeat(result, keys)
             else pl.lit(0, pl.Int64).alias(_COPY)
         )
+
+    def _handed(self, rows: np.ndarray | None, altered: pl.DataFrame | None) -> Any:
+        """Some `rows` of the data, or of its `altered` copy, in the types that it came in."""
+        fixed = (*KEYS, "known_at")
+        if not is_pandas(self.original):
+            data = self.given
+            if altered is not None:
+                data = data.with_columns(altered.drop(fixed, strict=False))
+            return data if rows is None else data[rows]
+        frame = self.original.to_frame() if self.original.ndim == 1 else self.original.copy()
+        for label in frame.columns:
+            if altered is not None and (name := column_name(label)) not in fixed:
+                frame[label] = _in_pandas(altered[name], self.data[name], frame[label])
+        if rows is None:
+            return frame
+        frame = frame.iloc[rows]
+        return frame.reset_index(drop=True) if frame.index.names == [None] else frame
 
     def altered_after(self, cut: int) -> pl.DataFrame:
         altered = with_noise(self.data, self.dates > cut, (*KEYS, "known_at", *self.known), cut)
@@ -148,6 +161,17 @@ class _Replay:
         if (close & (a != b) & ~np.isnan(a)).any():
             self.rounding.add(old.name)
         return pl.Series(~close)
+
+
+def _in_pandas(altered: pl.Series, before: pl.Series, original: Any) -> Any:
+    """An `altered` column in the type of the pandas `original`, which was read as `before`."""
+    if altered.dtype.is_temporal():  # noise leaves dates alone
+        return original
+    if altered.dtype == pl.String:  # it may stand for intervals, so take the original's own values
+        firsts = before.arg_unique()
+        sources = altered.replace_strict(before.gather(firsts), firsts)
+        return original.array.take(sources.to_numpy())
+    return altered.to_pandas().set_axis(original.index).astype(original.dtype)
 
 
 def _says_something(column: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ import numpy as np
 
 from quantboost.audit.result import AuditResult
 from quantboost.cv.spans import Spans
+from quantboost.reading.arrays import require_same_order
 from quantboost.wording import counted
 
 
@@ -35,6 +36,7 @@ def audit_splits(
     `times` is each row's time, or two columns (time, end). A splitter is given X, y and `groups`,
     which defaults to `times` for one that takes groups.
     """
+    require_same_order(times=times, X=X, y=y, groups=groups)
     spans = Spans.of(times, horizon=horizon)
     splits: Iterable[Any] = cv
     if hasattr(cv, "split"):

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from quantboost.audit.far_ahead import Returns, screen_far_ahead
 from quantboost.audit.result import AuditResult
+from quantboost.errors import InputError
 from quantboost.panel.calendar import find_shifted, index_times
 from quantboost.reading.frames import (
     KEYS,
@@ -22,6 +23,7 @@ from quantboost.reading.frames import (
     require_complete,
     require_unique,
     to_polars,
+    with_times,
 )
 from quantboost.stats.means import mean_test
 from quantboost.stats.ranks import blocks, centred_ranks
@@ -96,8 +98,13 @@ def screen_timing(
         horizon: Its length in dates.
         columns: The features to screen. Unset: all.
     """
-    data = to_polars(frame)
+    data = to_polars(frame, "The frame")
     require_columns(data, ["time", label, *(columns or [])], "The frame")
+    if data.is_empty():
+        raise InputError("The frame has no rows.")
+    if not holding_numbers(data, [label]):
+        raise InputError(f"The frame: the label {label!r} holds {data[label].dtype}, not numbers.")
+    data = with_times(data, "The frame")
     data = data if "entity" in data else data.with_columns(entity=0)
     require_complete(data, KEYS, "The frame")
     require_unique(data, KEYS, "The frame")

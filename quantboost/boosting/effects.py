@@ -13,7 +13,8 @@ from quantboost.boosting.estimator import Booster
 from quantboost.errors import InputError
 from quantboost.kernels.team import Team
 from quantboost.plots.charts import plot_bars, plot_effect, plot_lines
-from quantboost.reading.frames import is_pandas
+from quantboost.reading.arrays import require_same_order
+from quantboost.reading.frames import collected, is_pandas, series_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,6 +44,7 @@ class Interpretable(Booster):
 
         Hard gates, categories and missing values have no slope, and add zero.
         """
+        X = collected(X)
         slopes = self._each_block(X, self._slopes)
         if isinstance(X, pl.DataFrame):
             return pl.DataFrame(slopes, schema=X.columns, orient="row")
@@ -88,6 +90,7 @@ class Interpretable(Booster):
                 self.quantiles_[moving, 1], self.quantiles_[moving, -2], _GRID_POINTS
             )
             values = schema.categories.get(moving) or list(schema.decode(moving, span))
+        values = series_of(values, "values").to_list()
         grid = np.repeat(held[:, None], len(values), axis=1)
         grid[moving] = schema.encode_values(moving, values)
         columns: dict[str, list[Any]] = defaultdict(list)
@@ -146,6 +149,7 @@ class Interpretable(Booster):
         if X is not None:
             loss = self._loss()
             ensemble = self.ensemble_
+            require_same_order(X=X, y=y)
             target = self._as_numbers(y)
             losses = [
                 loss.mean(target, raw, ensemble.start, ensemble.scale)

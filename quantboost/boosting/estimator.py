@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from quantboost.boosting.binning import spread_sample
 from quantboost.boosting.dropout import Dropout
 from quantboost.boosting.ensemble import CELLS_AT_ONCE, Ensemble
-from quantboost.boosting.folds import Sample, check_weights
+from quantboost.boosting.folds import Sample
 from quantboost.boosting.inputs import FeatureSchema, Table
 from quantboost.boosting.loop import Recipe, StopRule, TreeKind
 from quantboost.boosting.losses import Loss
@@ -22,6 +22,7 @@ from quantboost.boosting.model_file import SavedModel
 from quantboost.boosting.rounds import Part, Validation, fit_rounds, fit_validated, validate
 from quantboost.boosting.settings import Rule, check_settings
 from quantboost.cv.offer import offered_spans
+from quantboost.cv.rows import check_weights, require_one_each
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.staged import FoldData, StagedResult
@@ -29,6 +30,7 @@ from quantboost.errors import InputError
 from quantboost.files import write_file
 from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team, thread_count
+from quantboost.reading.arrays import require_same_order
 
 _FEWEST_ROWS_AT_ONCE = 4096
 _QUANTILE_SAMPLE = 2048
@@ -112,6 +114,7 @@ class Booster(BaseEstimator):
         team: Team,
         schema: FeatureSchema | None = None,
     ) -> tuple[FeatureSchema, Sample]:
+        require_same_order(X=X, y=y, sample_weight=sample_weight, times=times)
         if schema is None:
             declared = () if self.categorical_features is None else self.categorical_features
             table = Table(X, allow_text=len(declared) > 0)
@@ -121,8 +124,7 @@ class Booster(BaseEstimator):
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
         target = self._encode_target(y)
-        if len(target) != table.n_rows:
-            raise InputError(f"X has {table.n_rows:,} rows, but y has {len(target):,}.")
+        require_one_each(target, table.n_rows)
         if times is None:
             times = offered_spans(y, are_needed=self.n_estimators == "auto")
         spans = None if times is None else Spans.of(times, table.n_rows, self.horizon or 1)

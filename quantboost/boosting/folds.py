@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -33,23 +32,6 @@ class Sample:
     def weight_unit(self) -> float:
         """The weight of one observation."""
         return 1.0 if self.weights is None else _normalise(self.weights[self.weights > 0])[2]
-
-
-def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
-    if weights is None:
-        return None
-    array = np.asarray(weights, dtype=np.float64)
-    array = np.full(n_rows, array) if array.ndim == 0 else array
-    if array.shape != (n_rows,):
-        raise InputError(f"sample_weight has shape {array.shape}, but X has {n_rows:,} rows.")
-    if (bad := ~np.isfinite(array) | (array < 0)).any():
-        raise InputError(
-            f"sample_weight is {array[bad.argmax()]} in row {bad.argmax()}. "
-            "Weights must be finite and not negative."
-        )
-    if not array.any():
-        raise InputError("Every sample_weight is zero. At least one weight must be positive.")
-    return array
 
 
 def likelihood_divisor(errors: np.ndarray, dates: np.ndarray | None, horizon: int) -> float:

@@ -18,7 +18,15 @@ from quantboost.errors import InputError, suggest
 from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team
 from quantboost.panel.calendar import index_values
-from quantboost.reading.frames import is_pandas, series_from_pandas, spell_distinct
+from quantboost.reading.arrays import are_missing
+from quantboost.reading.frames import (
+    collected,
+    is_pandas,
+    series_from_pandas,
+    series_of,
+    spell_distinct,
+)
+from quantboost.reading.from_pandas import category_values, column_name
 
 MAX_CATEGORIES = 255
 MAX_ROWS = 2**31 - 1
@@ -49,18 +57,20 @@ class Table:
         self.names: list[str] | None = None
         self.array: np.ndarray | None = None
         self._columns: list[Column] = []
+        X = collected(X)
         if isinstance(X, pl.DataFrame):
             self.names = X.columns
             self._columns = list(X.get_columns())
         elif is_pandas(X) and X.ndim == 2:
-            if all(isinstance(name, str) for name in X.columns):
-                self.names = list(X.columns)
+            # Labels that only count the columns are no names.
+            if list(X.columns) != list(range(X.shape[1])):
+                self.names = [column_name(label) for label in X.columns]
             self._columns = [_from_pandas(column) for _, column in X.items()]
         elif allow_text and np.asarray(X).dtype.kind in "OU":
-            columns = check_array(X, dtype=None, ensure_all_finite=False).T
+            columns = _checked_array(X, None).T
             self._columns = [_from_objects(column) for column in columns]
         else:
-            self.array = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+            self.array = _checked_array(X, [np.float64, np.float32])
         self.n_rows, self.n_columns = X.shape if self.array is None else self.array.shape
         if not self.n_rows or not self.n_columns:
             raise InputError(f"X has {self.n_rows} rows and {self.n_columns} columns.")
@@ -106,24 +116,32 @@ class Table:
         return values[rows]
 
 
+def _checked_array(X: Any, dtype: Any) -> np.ndarray:
+    if getattr(getattr(X, "dtype", None), "kind", None) == "O" and dtype is not None:
+        X = np.where(are_missing(X), np.nan, X)  # `to_numpy` leaves NA in a nullable frame
+    try:
+        return check_array(X, dtype=dtype, ensure_all_finite=False)
+    except ValueError as error:
+        raise InputError(f"X cannot be read as a table of numbers. {error}") from error
+
+
 def _from_pandas(column: Any) -> Column:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return column.to_numpy()
     stop_if_abandoned()
     if column.dtype == "category":
         values = column.array
-        names = _as_text(series_from_pandas(values.categories))
+        names = _as_text(series_from_pandas(category_values(values.categories), str(column.name)))
         # pandas' code for a missing value is -1, which this cast turns into null.
         return names[pl.Series(values.codes).cast(pl.UInt32, strict=False)]
-    try:
-        return series_from_pandas(column)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Column {column.name!r} mixes types: {error}") from error
+    return series_from_pandas(column)
 
 
 def _from_objects(column: np.ndarray) -> pl.Series:
     stop_if_abandoned()
-    return pl.Series(column.tolist(), strict=False)
+    values = column.astype(object)
+    values[are_missing(values)] = None
+    return pl.Series(values.tolist(), strict=False)
 
 
 def _as_text(series: pl.Series) -> pl.Series:
@@ -200,6 +218,10 @@ class FeatureSchema:
         table = Table(X, allow_text=bool(self.categories))
         if self.names is not None and table.names is not None and self.names != table.names:
             raise InputError(_name_mismatch(self.names, table.names))
+        positions = [str(column) for column in range(self.n_features)]
+        is_reordered = table.names != positions and set(table.names or ()) == set(positions)
+        if self.names is None and is_reordered:
+            raise InputError(_name_mismatch(positions, table.names or []))
         if table.n_columns != self.n_features:
             fitted = f" It was fitted on {self.names}." if self.names else ""
             raise InputError(
@@ -237,7 +259,7 @@ class FeatureSchema:
     def encode_values(self, feature: int, values: Any) -> np.ndarray:
         """A few values of one feature."""
         out = np.empty(len(values))
-        table = Table(pl.Series(self.labels[feature], list(values), strict=False).to_frame())
+        table = Table(series_of(values, self.labels[feature]).to_frame())
         self._encode_column(feature, table, 0, _ALL, out)
         return out
 

@@ -1,26 +1,19 @@
 """What makes a booster a regressor or a binary classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
+from sklearn.metrics import accuracy_score, r2_score
 
 from quantboost.boosting.effects import Interpretable
 from quantboost.boosting.losses import HuberLoss, LogisticLoss, Loss, SquaredLoss
+from quantboost.cv.rows import check_labels, check_target, check_weights, require_one_each
 from quantboost.errors import InputError
-
-
-def _reject(bad: np.ndarray, what: str) -> None:
-    if bad.any():
-        raise InputError(
-            f"The target y is {what} in {bad.sum():,} rows, first in row {bad.argmax()}. "
-            "Leave those rows out."
-        )
+from quantboost.reading.arrays import require_same_order
 
 
 @dataclass(eq=False, repr=False)
@@ -41,13 +34,15 @@ class Regressor(RegressorMixin, Interpretable):
         return losses[self.loss]
 
     def _as_numbers(self, y: Any) -> np.ndarray:
-        return np.asarray(y, float)
+        return check_target(y)
 
     def _encode_target(self, y: Any) -> np.ndarray:
-        target = column_or_1d(y, warn=True).astype(np.float64, copy=False)
-        _reject(np.isnan(target), "missing (NaN)")
-        _reject(np.isinf(target), "infinite (inf)")
-        return target
+        return check_target(y)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the forecasts for `X`. `y` and `sample_weight` are as for `fit`."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
+        return _scored(r2_score, check_target(y), self.predict(X), sample_weight)
 
     def predict(self, X: Any, n_rounds: int | None = None) -> np.ndarray:
         """The forecast of the whole model, or of the model as it stood after `n_rounds`."""
@@ -65,20 +60,20 @@ class Classifier(ClassifierMixin, Interpretable):
         return LogisticLoss()
 
     def _as_numbers(self, y: Any) -> np.ndarray:
-        return np.asarray(y) == self.classes_[1]
+        return check_labels(y) == self.classes_[1]
 
     def _encode_target(self, y: Any) -> np.ndarray:
-        labels = column_or_1d(y, warn=True)
-        _reject(np.asarray((labels != labels) | (labels == None)), "missing (NaN)")  # noqa: E711
-        if labels.dtype.kind == "f":
-            _reject(np.isinf(labels), "infinite (inf)")
-        check_classification_targets(labels)
-        classes, target = np.unique(labels, return_inverse=True)
+        classes, target = np.unique(check_labels(y), return_inverse=True)
         if len(classes) != 2:
             count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
             raise InputError(f"Only binary classification is supported, but y has {count}.")
         self.classes_ = classes
         return target.astype(np.float64)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of right classes for `X`. `y` and `sample_weight` are as for `fit`."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
+        return _scored(accuracy_score, check_labels(y), self.predict(X), sample_weight)
 
     def decision_function(self, X: Any, n_rounds: int | None = None) -> np.ndarray:
         """The log odds of `classes_[1]`."""
@@ -103,6 +98,14 @@ class Classifier(ClassifierMixin, Interpretable):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _scored(
+    metric: Callable[..., float], target: np.ndarray, forecast: np.ndarray, sample_weight: Any
+) -> float:
+    require_one_each(target, len(forecast))
+    weights = check_weights(sample_weight, len(forecast))
+    return float(metric(target, forecast, sample_weight=weights))
 
 
 def _probabilities(raw: np.ndarray) -> np.ndarray:

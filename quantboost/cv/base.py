@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
+import polars as pl
 from sklearn.model_selection import BaseCrossValidator
 
 from quantboost.cv.spans import Role, Spans
@@ -12,6 +13,7 @@ from quantboost.errors import InputError
 from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.panel.calendar import index_values
 from quantboost.plots.folds import plot_folds
+from quantboost.reading.arrays import require_same_order
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +39,8 @@ def count_rows(X: Any) -> int | None:
     """The rows in `X`, which may be any table or sequence, or None."""
     if X is None:
         return None
+    if isinstance(X, pl.LazyFrame):
+        return int(X.select(pl.len()).collect().item())
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
@@ -72,6 +76,7 @@ class PurgedSplitter(BaseCrossValidator):
                 f"{type(self).__name__} needs each row's time: pass groups=times. "
                 "For one series in time order, pass groups=np.arange(len(X))."
             )
+        require_same_order(X=X, groups=groups)
         return Spans.of(groups, count_rows(X), self.horizon)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -82,6 +87,7 @@ class PurgedSplitter(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test row numbers of each split."""
+        require_same_order(X=X, y=y)
         for roles in self._row_roles(self._spans(X, groups)):
             yield (
                 np.flatnonzero(roles == Role.TRAIN.value),

@@ -13,12 +13,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from quantboost.cv.base import PurgedSplitter, count_rows
+from quantboost.cv.rows import check_labels, check_target, check_weights, require_one_each
 from quantboost.cv.spans import Spans
 from quantboost.cv.splitters import PurgedKFold
 from quantboost.cv.staged import StagedResult
 from quantboost.cv.trials import Problem, Split, configure, fit_model, run_trials
 from quantboost.errors import InputError, suggest
 from quantboost.kernels.stopping import stop_if_abandoned
+from quantboost.reading.arrays import require_same_order
+from quantboost.reading.frames import collected
 from quantboost.stats.losses import ROW_LOSSES
 from quantboost.stats.means import MeanTest, mean_test
 
@@ -108,13 +111,12 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
             if name.rpartition("__")[2] == "horizon"
         ]
         horizon = max(value or 1 for value in (self.horizon, getattr(self.cv, "horizon", 1), *own))
+        require_same_order(X=X, y=y, groups=groups, sample_weight=sample_weight, times=times)
+        X = collected(X)
         spans = Spans.of(times if groups is None else groups, count_rows(X), horizon)
-        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
-        problem = Problem(X, np.asarray(y).ravel(), weights, spans)
-        if len(problem.y) != len(spans.start):
-            raise InputError(
-                f"X has {len(spans.start):,} rows, but y has {len(problem.y):,} values."
-            )
+        n_rows = len(spans.start)
+        problem = Problem(X, self._checked(y), check_weights(sample_weight, n_rows), spans)
+        require_one_each(problem.y, n_rows)
         row_loss = self._row_loss()
         target = self._target(problem.y)
         candidates, splits = self._candidates_and_splits(problem)
@@ -195,6 +197,9 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise InputError(f"There is no scoring {name!r}. {suggest(name, ROW_LOSSES)}")
         return ROW_LOSSES[name]
 
+    def _checked(self, y: Any) -> np.ndarray:
+        return check_labels(y) if is_classifier(self.estimator) else check_target(y)
+
     def _target(self, y: np.ndarray) -> np.ndarray:
         if not is_classifier(self.estimator):
             return y.astype(np.float64)
@@ -249,14 +254,15 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self.best_estimator_
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._best().predict(X)
+        return self._best().predict(collected(X))
 
     @available_if(_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._best().predict_proba(X)
+        return self._best().predict_proba(collected(X))
 
     def score(self, X: Any, y: Any) -> float:
-        return self._best().score(X, y)
+        require_same_order(X=X, y=y)
+        return self._best().score(collected(X), self._checked(y))
 
     @property
     def classes_(self) -> np.ndarray:

@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quantboost.cv.times import Times, ends_beside
 from quantboost.errors import InputError
 from quantboost.panel.calendar import index_values
 from quantboost.panel.open_dates import open_dates
-from quantboost.reading.frames import is_pandas
+from quantboost.reading.frames import is_pandas, to_polars
+from quantboost.reading.from_pandas import require_distinct
 
 _LONGEST_CLOSURE = 10  # dates
+_MOST_ROWS = 0.5  # as a share
 _NAME_OF_ENDS = re.compile(r"(.*_)?(ends?|t1)(_.*)?", re.IGNORECASE)
 
 
@@ -41,12 +44,14 @@ class Spans:
         start: Each row's time.
         end: The time at which its label is complete. It may lie beyond the calendar.
         entity: Each row's entity, numbered from 0 in sorted order, if they were given.
+        zone: The time zone that the times came in, if any.
     """
 
     calendar: np.ndarray
     start: np.ndarray
     end: np.ndarray
     entity: np.ndarray | None = None
+    zone: str | None = None
 
     @classmethod
     def of(cls, groups: Any, n_rows: int | None = None, horizon: int = 1) -> Spans:
@@ -64,7 +69,7 @@ class Spans:
         if horizon == 1:
             return spans
         end = np.maximum(spans.end, spans.start + horizon)
-        return cls(spans.calendar, spans.start, end, spans.entity)
+        return cls(spans.calendar, spans.start, end, spans.entity, spans.zone)
 
     @property
     def horizon(self) -> int:
@@ -74,7 +79,7 @@ class Spans:
     def take(self, rows: np.ndarray) -> Spans:
         """Some of the rows. Their spans keep their lengths, though dates drop out between them."""
         entity = None if self.entity is None else self.entity[rows]
-        return Spans(self.calendar, self.start[rows], self.end[rows], entity)
+        return Spans(self.calendar, self.start[rows], self.end[rows], entity, self.zone)
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,15 +119,14 @@ def _read(groups: Any, horizon: int) -> Spans:
             f"Times must be one column (time) or two (time, end), not {len(columns)}. "
             "A further column of entities must be named 'entity'."
         )
-    times = _ordered(columns[0], "time")
+    given = Times.of(columns[0], "time")
+    times = given.values
     if not len(times):
         raise InputError("There are no rows to split.")
     calendar, start = index_values(times)
     end = start + 1 if len(columns) == 2 else _horizon_ends(start, horizon)
     if len(columns) == 2:
-        ends = _ordered(columns[1], "end")
-        if (ends.dtype.kind == "M") != (times.dtype.kind == "M"):
-            raise InputError("time and end must both be dates or both be numbers.")
+        ends = ends_beside(Times.of(columns[1], "end"), given)
         if (early := ends < times).any():
             row = int(early.argmax())
             raise InputError(
@@ -133,7 +137,7 @@ def _read(groups: Any, horizon: int) -> Spans:
         end = np.maximum(end, np.searchsorted(calendar, distinct_ends).astype(np.int32)[which])
     if entity is not None:
         _, entity = index_values(np.asarray(entity))
-    return Spans(calendar, start, end, entity)
+    return Spans(calendar, start, end, entity, given.zone)
 
 
 def _horizon_ends(start: np.ndarray, horizon: int) -> np.ndarray:
@@ -153,24 +157,37 @@ def _horizon_ends(start: np.ndarray, horizon: int) -> np.ndarray:
 def _indexed_by_start(ends: Any) -> list[Any]:
     """A pandas column, after its index if that holds the starts of spans that it ends."""
     index = ends.index
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    if type(index).__name__ == "RangeIndex" and ends.dtype.kind == "M":
+        return [ends]
     try:
-        values = _ordered(ends, "end")
+        given = Times.of(ends, "end")
     except InputError:
         return [ends]
-    for level in levels:
+    found = []
+    for position in range(index.nlevels):
+        level = index.get_level_values(position)
         with contextlib.suppress(InputError):
-            starts = _ordered(level, "time")
-            if _are_spans(starts, values, ends.name):
-                return [level, ends]
-    return [ends]
+            starts = Times.of(level, "time")
+            # Ends that cannot be placed beside their starts are refused later, not taken for times.
+            is_comparable = (starts.zone is None) == (given.zone is None)
+            values = ends_beside(given, starts) if is_comparable else given.in_zone(starts.zone)
+            if level.name != "entity" and _are_spans(starts.values, values, ends.name):
+                found.append((np.abs(values - starts.values).mean(), position))
+    if not found:
+        return [ends]
+    # Entities such as 7203 can pass for years or counts, but lie further from the ends.
+    _, nearest = min(found)
+    return [index.get_level_values(nearest), ends]
 
 
 def _are_spans(starts: np.ndarray, ends: np.ndarray, name: Any) -> bool:
     are_dates = starts.dtype.kind == "M"
-    if are_dates != (ends.dtype.kind == "M") or (ends < starts).any() or (ends == starts).all():
+    if are_dates != (ends.dtype.kind == "M") or (ends == starts).all():
         return False
-    if are_dates or _NAME_OF_ENDS.fullmatch(str(name)):
+    is_named = bool(_NAME_OF_ENDS.fullmatch(str(name)))
+    if (ends < starts).any():  # one bad row among ends is an error, and must not stop the purge
+        return are_dates and is_named and bool((ends > starts).mean() > _MOST_ROWS)
+    if are_dates or is_named:
         return True
     # Plain numbers may be times beside row numbers. Ends mostly lie within the starts' range.
     return name is None and bool(np.median(ends) <= starts.max())
@@ -179,7 +196,11 @@ def _are_spans(starts: np.ndarray, ends: np.ndarray, name: Any) -> bool:
 def _columns(groups: Any) -> tuple[list[Any], Any]:
     if hasattr(groups, "levels"):  # a pandas MultiIndex
         groups = groups.to_frame(index=False)
+    is_record_array = getattr(getattr(groups, "dtype", None), "names", None)
+    if isinstance(groups, dict | pl.LazyFrame) or is_record_array:
+        groups = to_polars(groups, "The table of times")
     if hasattr(groups, "columns"):
+        require_distinct(map(str, groups.columns), "The table of times")
         names = [name for name in groups.columns if name != "entity"]
         if set(names) == {"time", "end"}:
             names = ["time", "end"]
@@ -194,33 +215,6 @@ def _columns(groups: Any) -> tuple[list[Any], Any]:
     if is_pandas(groups) or isinstance(groups, pl.Series):
         return [groups], None
     array = np.asarray(groups)
+    if array.ndim not in (1, 2):
+        raise InputError(f"Times must be one for each row, not a {type(groups).__name__}.")
     return ([array] if array.ndim == 1 else list(array.T)), None
-
-
-def _ordered(column: Any, name: str) -> np.ndarray:
-    """A column as numbers or datetime64, which sort in time order."""
-    if is_pandas(column):
-        values = column.array
-        if hasattr(values, "to_timestamp"):
-            values = values.to_timestamp()
-        column = values.tz_convert(None) if getattr(values, "tz", None) else values
-    array = column.to_numpy() if isinstance(column, pl.Series) else np.asarray(column)
-    if array.dtype.kind in "OUS":
-        try:
-            series = pl.Series(array.tolist())
-            # Text in any other spelling would sort in the wrong order.
-            array = (
-                array.astype("datetime64[ns]") if series.dtype == pl.String else series.to_numpy()
-            )
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{name} must hold dates, numbers or ISO 8601 text, not {array[0]!r}."
-            ) from error
-    if array.dtype.kind not in "iufM":
-        raise InputError(f"{name} must hold dates or numbers, not {array.dtype}.")
-    if array.dtype.kind in "fM" and (missing := np.isnan(array)).any():
-        raise InputError(
-            f"{name} is missing in {missing.sum():,} rows, first in row {missing.argmax()}. "
-            "Leave out rows whose label has no span."
-        )
-    return array

@@ -2,17 +2,28 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from quantboost.cv.base import DateMasks, PurgedSplitter, dates_with_rows, require_count
 from quantboost.cv.spans import Spans
+from quantboost.cv.times import A_MONTH, Times
 from quantboost.errors import InputError
 from quantboost.panel.calendar import as_series, period_starts, position_before
 
 MAX_COMBINATIONS = 10_000
+
+
+def _on_its_clock(times: Times) -> pl.Series:
+    """A calendar of sorted `times` whose months and days begin when those of their zone do."""
+    calendar = as_series(times.values)
+    if times.zone is None or not isinstance(calendar.dtype, pl.Datetime):
+        return calendar
+    return calendar.cast(pl.Datetime(calendar.dtype.time_unit, times.zone))
 
 
 def _between(spans: Spans, first: int, stop: int) -> np.ndarray:
@@ -241,27 +252,40 @@ class WalkForward(PurgedSplitter):
 
     def _date_masks(self, spans: Spans) -> Iterator[DateMasks]:
         dates = dates_with_rows(spans)
-        calendar = as_series(spans.calendar[dates])
+        times = Times(spans.calendar[dates], spans.zone)
+        calendar = _on_its_clock(times)
         bounds = [*dates, dates[-1] + 1]
-        for first, stop in itertools.pairwise([*self._starts(spans.calendar[dates]), len(dates)]):
+        for first, stop in itertools.pairwise([*self._starts(times), len(dates)]):
             oldest = position_before(calendar, first, self.train_size) if self.train_size else 0
             yield (
                 _between(spans, bounds[first], bounds[stop]),
                 _between(spans, bounds[oldest], bounds[first]),
             )
 
-    def _starts(self, calendar: np.ndarray) -> list[int]:
+    def _first_test(self, times: Times) -> Any:
+        """`first_test` as one of the `times`' values. Without a zone, it has theirs."""
+        # Testing starts with a month's first day, although among times it stands for its last.
+        first = getattr(self.first_test, "start_time", self.first_test)
+        if isinstance(first, str) and re.fullmatch(A_MONTH, first):
+            first += "-01"
+        moment = Times.of([first], "first_test")
+        if moment.are_dates != times.are_dates:
+            kind = "dates" if times.are_dates else "plain numbers"
+            raise InputError(f"first_test is {self.first_test!r}, but the times are {kind}.")
+        return moment.in_zone(times.zone)[0]
+
+    def _starts(self, times: Times) -> list[int]:
+        calendar = times.values
         if self.first_test is not None:
-            moment = self.first_test
-            moment = np.datetime64(moment) if calendar.dtype.kind == "M" else moment
+            moment = self._first_test(times)
             first = int(np.searchsorted(calendar, moment))
             if first == len(calendar):
                 raise InputError(f"first_test {moment} is after the last date, {calendar[-1]}.")
             size = self.test_size or math.ceil((len(calendar) - first) / self.n_splits)
-            return period_starts(as_series(calendar), size, first).tolist()
+            return period_starts(_on_its_clock(times), size, first).tolist()
         size = self.test_size or max(len(calendar) // (self.n_splits + 1), 1)
         first = 0 if isinstance(size, str) else len(calendar) % size
-        starts = period_starts(as_series(calendar), size, first).tolist()
+        starts = period_starts(_on_its_clock(times), size, first).tolist()
         if len(starts) < self.n_splits:
             raise InputError(
                 f"{len(calendar):,} dates hold {len(starts)} test blocks of {size}, "

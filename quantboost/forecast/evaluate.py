@@ -13,12 +13,14 @@ from quantboost.forecast.ranking import quantile_means, rank_evidence
 from quantboost.forecast.skill import FEWEST_STRETCHES, Rows, Skill, measure_skill
 from quantboost.panel.calendar import find_shifted, index_times
 from quantboost.panel.open_dates import open_dates
+from quantboost.reading.arrays import as_floats
 from quantboost.reading.frames import (
     KEYS,
     require_columns,
     require_complete,
     require_unique,
     to_polars,
+    with_times,
 )
 from quantboost.stats.claims import LEVEL, Contest, Evidence, allowing_for
 from quantboost.stats.losses import ROW_LOSSES
@@ -121,7 +123,7 @@ def _score_rows(
 
 def _labelled_rows(predictions: Any) -> tuple[pl.DataFrame, pl.Series]:
     """The checked rows that have a label, with `date` pointing into their calendar."""
-    frame = to_polars(predictions)
+    frame = with_times(to_polars(predictions, "The predictions"), "The predictions")
     require_columns(frame, ["time", "prediction", "label"], "The predictions")
     frame = frame.with_columns(
         pl.lit(name).alias(name) for name in ("model", "entity") if name not in frame
@@ -129,7 +131,13 @@ def _labelled_rows(predictions: Any) -> tuple[pl.DataFrame, pl.Series]:
     require_complete(frame, ["model", *KEYS], "The predictions")
     require_unique(frame, ["model", *KEYS], "The predictions")
     names = ("prediction", "label", "baseline", "outcome")
-    numbers = pl.col(name for name in names if name in frame)
+    given = [frame[name] for name in names if name in frame]
+    frame = frame.with_columns(
+        pl.Series(column.name, as_floats(column, f"The predictions: {column.name!r}"))
+        for column in given
+        if not column.dtype.is_numeric()
+    )
+    numbers = pl.col(column.name for column in given)
     calendar, dates = index_times(frame["time"])
     frame = frame.with_columns(numbers.cast(pl.Float64).fill_nan(None), date=dates)
     frame = frame.drop_nulls("label")

@@ -5,8 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from quantboost.errors import InputError
 from quantboost.panel.calendar import index_times
-from quantboost.reading.frames import like, require_columns, require_complete, to_polars
+from quantboost.reading.arrays import as_floats
+from quantboost.reading.frames import (
+    as_times,
+    is_pandas,
+    like,
+    require_columns,
+    require_complete,
+    to_polars,
+)
 from quantboost.stats.ranks import blocks, centred_ranks, overlap, tie_bounds
 
 FEWEST_ENTITIES = 3
@@ -78,18 +87,30 @@ def rank_correlations(dates: np.ndarray, forecast: np.ndarray, label: np.ndarray
 
 
 def rank_ic(frame: Any, prediction: str = "prediction", label: str = "label") -> Any:
-    """The rank information coefficient of each date of a long frame: time, rank_ic."""
-    rows = to_polars(
-        frame[[name for name in ("time", prediction, label) if name in frame]]
-        if hasattr(frame, "columns")
-        else frame
-    )
-    require_columns(rows, ["time", prediction, label], "The frame")
-    require_complete(rows, ["time"], "The frame")
+    """The rank information coefficient of each date: a frame of time and rank_ic.
+
+    Args:
+        frame: A long frame with a time for each row. Rows that lack a finite value are left out.
+        prediction: The column of forecasts.
+        label: The column of what happened.
+    """
+    what = "The frame"
+    needed = ["time", prediction, label]
+    table = frame
+    if is_pandas(frame) and getattr(frame, "ndim", 0) == 2:  # other columns need no converting
+        table = frame.loc[:, frame.columns.get_level_values(0).isin([*needed, "model"])]
+    rows = to_polars(table, what)
+    require_columns(rows, needed, what)
+    rows = rows.with_columns(as_times(rows["time"], what))
+    require_complete(rows, ["time"], what)
+    if "model" in rows and rows["model"].n_unique() > 1:
+        raise InputError(f"{what} holds the forecasts of several models. Give the rows of one.")
+    if rows.is_empty():
+        raise InputError(f"{what} has no rows.")
     calendar, dates = index_times(rows["time"])
-    values = rank_correlations(
-        dates, *(rows[name].cast(pl.Float64).to_numpy() for name in (prediction, label))
-    )
+    forecasts = as_floats(rows[prediction], f"{what}: {prediction!r}")
+    labels = as_floats(rows[label], f"{what}: {label!r}")
+    values = rank_correlations(dates, forecasts, labels)
     return like(pl.DataFrame({"time": calendar, "rank_ic": values}, nan_to_null=True), frame)
 
 

@@ -9,21 +9,27 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.kernels.compiled import exact_kernel
 from quantboost.panel.calendar import index_times
-from quantboost.reading.dates import parse_times, read_spelled
+from quantboost.reading.arrays import as_floats
+from quantboost.reading.dates import drop_midnight, read_spelled
 from quantboost.reading.frames import (
     KEYS,
+    as_times,
     entity_text,
     is_pandas,
-    period_ends,
     require_columns,
     require_complete,
     require_unique,
     series_from_pandas,
+    times_like,
     to_polars,
 )
+from quantboost.reading.from_pandas import name_text, require_distinct
 
 MAX_CELLS = 400_000_000
 _PANDAS_TIME_TYPES = ("datetime64", "datetime", "date", "period")
+# A series of returns with more than this many dates for each of a calendar's, or fewer than one in
+# so many, has another frequency. Weekends and holidays make less of a difference.
+_MOST_DATES_PER_DATE = 2
 # Entities count as coming in runs if the first rows' runs are longer than this on average.
 _RUN_LENGTH = 4
 _SAMPLE_SIZE = 1000
@@ -58,12 +64,14 @@ class Matrix:
                 picks the column if a long table has several.
         """
         what = f"The table of {value}s"
-        if is_pandas(table):
-            if table.index.nlevels == 2 and "entity" not in table.index.names:
-                table = table.rename_axis(_name_levels(table.index.levels, what))
-            names = [*table.index.names, *getattr(table, "columns", [])]
-            if "entity" not in names and "time" not in table:
+        if is_pandas(table) and hasattr(table, "iloc"):
+            table = _with_named_keys(table.to_frame() if table.ndim == 1 else table, what)
+            labels = table.columns.get_level_values(0)
+            if not {"entity", "time"} & set(labels) and "entity" not in table.index.names:
                 return cls._indexed_by_date(table, what)
+            if "entity" not in (*labels, *table.index.names):
+                require_distinct(map(str, table.columns), what)
+                return cls._indexed_by_date(table.set_index("time"), what)
         frame = to_polars(table, what)
         require_columns(frame, ["time"], what)
         if "entity" in frame:
@@ -72,20 +80,21 @@ class Matrix:
 
     @classmethod
     def _indexed_by_date(cls, table: Any, what: str) -> Matrix:
-        if table.ndim == 1:
-            table = table.to_frame()
-        index = table.index
-        if hasattr(index, "to_timestamp"):
-            index = period_ends(index)
-        return cls._wide(series_from_pandas(index.to_series()), table, what)
+        if table.index.nlevels > 1:
+            raise InputError(
+                f"{what} has an index of {table.index.nlevels} levels. Keep two, named entity and "
+                "time."
+            )
+        return cls._wide(series_from_pandas(table.index, "time"), table, what)
 
     @classmethod
     def _long(cls, frame: pl.DataFrame, value: str, what: str) -> Matrix:
         others = frame.drop(KEYS).columns
         name = others[0] if len(others) == 1 else value
         require_columns(frame, [name], what)
+        frame = frame.with_columns(_times(frame["time"], what))
         require_complete(frame, KEYS, what)
-        calendar, rows = index_times(_times(frame["time"]))
+        calendar, rows = index_times(frame["time"])
         assets, columns = _index_entities(entity_text(frame["entity"]))
         values = empty_matrix(len(calendar), len(assets))
         numbers = _numbers(frame[name].to_frame(), what)[:, 0]
@@ -100,12 +109,11 @@ class Matrix:
 
     @classmethod
     def _wide(cls, times: pl.Series, table: Any, what: str) -> Matrix:
-        times = _times(times.alias("time"))
+        times = _times(times.alias("time"), what)
         require_complete(times.to_frame(), ["time"], what)
         require_unique(times.to_frame(), ["time"], what)
-        assets = [str(name) for name in table.columns]
-        if len(set(assets)) < len(assets):
-            raise InputError(f"{what} has two columns of the same name. Keep one.")
+        assets = _asset_names(table.columns)
+        require_distinct(assets, what)
         values = _numbers(table, what)
         if not times.is_sorted():
             order = times.arg_sort().to_numpy()
@@ -133,17 +141,48 @@ class Matrix:
                 f"{complaint} for {self.assets[asset]!r} at {self.calendar[int(date)]}. {remedy}"
             )
 
-    def require_same_times(self, calendar: pl.Series) -> None:
-        """Refuse another table's `calendar` if its times are of another type."""
-        if calendar.dtype != self.calendar.dtype:
+    def timed_like(self, calendar: pl.Series, value: str) -> Matrix:
+        """The same, with times of another table's type.
+
+        Args:
+            calendar: That table's times.
+            value: What the numbers are, as for `of`.
+        """
+        times = times_like(self.calendar, calendar, f"The table of {value}s")
+        return Matrix(times, self.assets, self.values)
+
+    def single_series(self, calendar: pl.Series, value: str) -> np.ndarray:
+        """Its one return for each date of a calendar, or NaN.
+
+        Args:
+            calendar: Sorted times. A return over a longer or shorter period than theirs would be
+                far from the right size, so another frequency is refused.
+            value: What the returns are, as for `of`.
+        """
+        what = f"The table of {value}s"
+        returns = np.fmax.reduce(self.values, axis=1)
+        if (returns > np.fmin.reduce(self.values, axis=1)).any():
+            raise InputError(f"{what} has {len(self.assets):,} different columns. Give one.")
+        is_known = ~np.isnan(returns)
+        times = self.timed_like(calendar, value).calendar.filter(is_known)
+        own = Matrix(times, [value], returns[is_known, None])
+        matched = own.on(calendar, own.assets)[:, 0]
+        if np.isnan(matched).all():
+            raise InputError(f"{what} has no value for any of the dates. Give each date's own.")
+
+        n_given = int(times.is_between(calendar[0], calendar[-1]).sum())
+        n_wanted = int(calendar.is_between(times[0], times[-1]).sum())
+        if max(n_given, n_wanted) > _MOST_DATES_PER_DATE * min(n_given, n_wanted):
             raise InputError(
-                f"One table's times are {calendar.dtype} and another's {self.calendar.dtype}. "
-                "Use one kind."
+                f"{what} has {n_given:,} dates where the returns have {n_wanted:,}. Give it at "
+                "their frequency, compounded over each of their periods."
             )
+        return matched
 
     def on(self, calendar: pl.Series, assets: list[str]) -> np.ndarray:
         """The values on another sorted `calendar` and list of `assets`, with NaN for the new."""
-        self.require_same_times(calendar)
+        if calendar.dtype != self.calendar.dtype:
+            return self.timed_like(calendar, "value").on(calendar, assets)
         if assets == self.assets and calendar.equals(self.calendar):
             return np.ascontiguousarray(self.values)
         result = empty_matrix(len(calendar), len(assets))
@@ -168,6 +207,28 @@ class Matrix:
                 value: self.values[dates, assets],
             }
         )
+
+
+def _with_named_keys(table: Any, what: str) -> Any:
+    """A pandas frame in whose index only the entity and the time have names."""
+    names = list(table.index.names)
+    lacking = [key for key in KEYS if key not in table.columns.get_level_values(0)]
+    if len(names) == len(lacking) == len(KEYS) and set(names) != set(KEYS):
+        return table.rename_axis(_name_levels(table.index.levels, what))
+    if len(names) == 1 and names[0] not in KEYS and lacking == ["time"]:
+        is_dated = table.index.inferred_type in _PANDAS_TIME_TYPES
+        return table.rename_axis("time") if is_dated else table
+    if "time" in lacking and "time" not in names:
+        return table
+    return table.rename_axis([name if name in KEYS else None for name in names])
+
+
+def _asset_names(labels: Any) -> list[str]:
+    """A wide table's column labels as text. Of ("Close", "IBM"), the level that names assets."""
+    for level in reversed(range(getattr(labels, "nlevels", 0))):
+        if (names := labels.get_level_values(level)).is_unique:
+            return [name_text(name) for name in names]
+    return [name_text(name) for name in labels]
 
 
 def _name_levels(levels: Any, what: str) -> list[str]:
@@ -208,25 +269,17 @@ def _scatter(
     return repeated
 
 
-def _times(times: pl.Series) -> pl.Series:
+def _times(times: pl.Series, what: str) -> pl.Series:
     """Times in one type for each kind, so that two tables' calendars can be compared."""
-    times = read_spelled(times)
+    times = read_spelled(as_times(times, what))
     if times.dtype.is_integer():
         return times.cast(pl.Int64)
-    if times.dtype.is_numeric():
-        return times
-    times = parse_times(times)
+    times = drop_midnight(times)
     if isinstance(times.dtype, pl.Datetime):
         return times.dt.cast_time_unit("us")
     return times
 
 
 def _numbers(table: Any, what: str) -> np.ndarray:
-    try:
-        if is_pandas(table):
-            return table.to_numpy(np.float64, na_value=np.nan)
-        return table.cast(pl.Float64).to_numpy()
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{what} must hold numbers. If it is long, name its columns entity and time."
-        ) from error
+    remedy = "Name its dates time, and if it is long, its assets entity."
+    return as_floats(table, what, remedy)

@@ -1,18 +1,23 @@
 """The border between users' frames and polars."""
 
-from typing import Any, cast
+import datetime as dt
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError, suggest
+from quantboost.errors import InputError, at_place, suggest
+from quantboost.reading.arrays import require_same_order
+from quantboost.reading.dates import parse_times, read_spelled
+from quantboost.reading.from_pandas import column_name, frame_from_pandas
+from quantboost.reading.from_pandas import is_pandas as is_pandas
+from quantboost.reading.from_pandas import period_ends as period_ends
+from quantboost.reading.from_pandas import series_from_pandas as series_from_pandas
 
 KEYS = ["entity", "time"]
+_TIME_COLUMNS = ("time", "known_at", "start", "end")
 _MOST_COLUMNS_LISTED = 20
-
-
-def is_pandas(value: object) -> bool:
-    """Whether `value` is a pandas object of any kind. Asking does not import pandas."""
-    return type(value).__module__.partition(".")[0] == "pandas"
 
 
 def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
@@ -22,40 +27,178 @@ def to_polars(frame: Any, what: str = "the data") -> pl.DataFrame:
         frame: A polars or pandas frame, a pandas series, a dict of columns or a record array.
         what: How a message names it.
     """
-    if isinstance(frame, pl.DataFrame):
-        return frame
-    if isinstance(frame, pl.LazyFrame):
-        return frame.collect()
-    if is_pandas(frame):
-        return _frame_from_pandas(frame.to_frame() if frame.ndim == 1 else frame)
-    is_record_array = getattr(getattr(frame, "dtype", None), "names", None)
-    if isinstance(frame, dict) or is_record_array:
-        return pl.DataFrame(frame)
+    table = _as_frame(frame, what)
+    coded = [name for name in _TIME_COLUMNS if name in table and _is_coded(table[name])]
+    if coded:  # dates are read from text, and categories would sort in an order of their own
+        return table.with_columns(table[name].cast(pl.String) for name in coded)
+    return table
+
+
+def collected(table: Any) -> Any:
+    """The rows of a lazy `table`. Any other comes back as it is."""
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+def _as_frame(frame: Any, what: str) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return collected(frame)
+    if is_pandas(frame) and hasattr(frame, "ndim"):
+        return frame_from_pandas(frame.to_frame() if frame.ndim == 1 else frame, what)
+    if isinstance(frame, dict):
+        return _frame_of_columns(frame, what)
+    if fields := getattr(getattr(frame, "dtype", None), "names", None):
+        return _frame_of_columns({name: frame[name] for name in fields}, what)
     raise InputError(
         f"{what} must be a polars or pandas frame, a dict of columns or a NumPy record array, "
         f"not {type(frame).__name__}."
     )
 
 
-def _frame_from_pandas(frame: Any) -> pl.DataFrame:
-    levels = [name for name in frame.index.names if name is not None and name not in frame]
-    if levels:
-        frame = frame.reset_index(levels)
-    # polars has no type for a period.
-    periods = [name for name, dtype in frame.dtypes.items() if hasattr(dtype, "freq")]
-    if periods:
-        frame = frame.assign(**{name: period_ends(frame[name].dt) for name in periods})
-    return pl.from_pandas(frame)
+def _frame_of_columns(columns: Mapping[Any, Any], what: str) -> pl.DataFrame:
+    named = {column_name(label): values for label, values in columns.items()}
+    require_same_order(**named)
+    readable = {name: _readable(values, name) for name, values in named.items()}
+    try:
+        return pl.DataFrame(readable)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"{what} does not make a table ({reason}). Give columns of one length, each of one "
+            "type."
+        ) from error
 
 
-def period_ends(periods: Any) -> Any:
-    """The last days of pandas periods, which stand for them.
+def _readable(values: Any, name: str) -> Any:
+    """A column that polars can take. It lacks NumPy's objects, and most of its time units."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "OM":
+        if values.dtype == "datetime64[D]":
+            return values
+        import pandas as pd
+
+        values = pd.Series(values)
+    if is_pandas(values) and hasattr(values, "ndim"):
+        return series_from_pandas(values, name)
+    return values
+
+
+def _is_coded(column: pl.Series) -> bool:
+    return isinstance(column.dtype, pl.Categorical | pl.Enum)
+
+
+def as_times(column: pl.Series, what: str) -> pl.Series:
+    """A column as dates, times or numbers, which sort in time order. Text is read as in files.
 
     Args:
-        periods: A `PeriodIndex`, or the `dt` of a series of periods.
+        column: The column.
+        what: How a message names its table.
     """
-    ends = periods.to_timestamp(how="end")
-    return getattr(ends, "dt", ends).normalize()
+    if column.dtype == pl.String or column.dtype == pl.Null or _is_coded(column):
+        with at_place(what):
+            return parse_times(column.cast(pl.String))
+    if column.dtype.is_float():  # as one missing value makes a pandas column of whole numbers
+        column = column.fill_nan(None)
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.eq_missing(column).all() else column
+    if not (isinstance(column.dtype, pl.Date | pl.Datetime) or column.dtype.is_numeric()):
+        raise InputError(
+            f"{what}: {column.name!r} must hold dates or numbers, not {column.dtype}. Convert it."
+        )
+    return column
+
+
+def with_times(frame: pl.DataFrame, what: str) -> pl.DataFrame:
+    """A `frame` whose "time" and "known_at" have been through `as_times`. `what` names it."""
+    return frame.with_columns(
+        as_times(frame[name], what) for name in ("time", "known_at") if name in frame
+    )
+
+
+def times_like(times: pl.Series, other: pl.Series, what: str) -> pl.Series:
+    """One table's times in the type of another's, unless that would need a guess.
+
+    Midnights stand for their own dates, in whatever zone. Other zoned times are instants.
+
+    Args:
+        times: The column to convert.
+        other: The dates, times or numbers that it is to be compared with.
+        what: How a message names the table of `times`.
+    """
+    wanted = other.dtype
+    if times.dtype == wanted:
+        return times
+    if not times.count():
+        return pl.Series(times.name, [None] * len(times), wanted)
+    times = as_times(times, what)
+    if times.dtype.is_numeric() and wanted.is_numeric():
+        converted = times.cast(wanted, strict=False)
+        if converted.cast(times.dtype).equals(times):
+            return converted
+    elif wanted.is_temporal():
+        times = read_spelled(times)
+        converted = _on_the_same_clock(times, other)
+        if converted.count() == times.count():
+            return converted
+    raise InputError(
+        f"{what}: its times are {times.dtype}, and another table's {wanted}. Use one kind."
+    )
+
+
+def _on_the_same_clock(times: pl.Series, other: pl.Series) -> pl.Series:
+    """`times` in the type of `other`, with null where there is no such time."""
+    zone = getattr(other.dtype, "time_zone", None)
+    if _are_days(times) and _are_days(other):
+        days = times.dt.date()
+        if zone is None:
+            return days.cast(other.dtype)
+        midnights = days.cast(pl.Datetime).dt.replace_time_zone(
+            zone, ambiguous="earliest", non_existent="null"
+        )
+        return midnights.cast(other.dtype)
+    are_clocks = times.dtype == pl.Datetime and other.dtype == pl.Datetime
+    if are_clocks and (zone is None) == (getattr(times.dtype, "time_zone", None) is None):
+        return times.cast(other.dtype)
+    return times.clear(len(times))
+
+
+def _are_days(times: pl.Series) -> bool:
+    if times.dtype == pl.Datetime:
+        return bool((times.dt.time() == dt.time()).all())
+    return times.dtype == pl.Date
+
+
+def spells_like(universe: Any, times: pl.Series) -> pl.DataFrame:
+    """A user's membership spells, with starts and ends that compare rightly with some times.
+
+    Args:
+        universe: Any frame of entity, start and end.
+        times: The data's times.
+    """
+    what = "The table of membership spells"
+    spells = to_polars(universe, what)
+    require_columns(spells, ["entity", "start", "end"], what)
+    bounds = [spells["start"], spells["end"]]
+    if times.dtype.is_temporal():
+        bounds = [read_spelled(as_times(each, what)) if each.count() else each for each in bounds]
+        if times.dtype == pl.Date:  # the day's end, which a date means, is after any time of day
+            bounds = [_without_naive_clock(each) for each in bounds]
+        if all(_are_days(each) for each in bounds if each.count()):
+            times = pl.Series(dtype=pl.Date)  # a spell of dates covers whole days, on any clock
+    return spells.with_columns(times_like(each, times, what) for each in bounds)
+
+
+def _without_naive_clock(times: pl.Series) -> pl.Series:
+    is_naive = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None
+    return times.dt.date() if is_naive else times
+
+
+def series_of(values: Iterable[Any], name: str) -> pl.Series:
+    """A few `values`, which may be pandas' or NumPy's own objects, as a column called `name`."""
+    listed = list(values)
+    if not any(is_pandas(value) or isinstance(value, np.datetime64) for value in listed):
+        return pl.Series(name, listed, strict=False)
+    import pandas as pd
+
+    return series_from_pandas(pd.Series(listed, dtype=object), name)
 
 
 def spell_distinct(numbers: pl.Series) -> pl.Series:
@@ -78,26 +221,25 @@ def entity_text(entity: pl.Series) -> pl.Series:
     return entity.replace_strict(distinct, spell_distinct(distinct))
 
 
-def series_from_pandas(series: Any) -> pl.Series:
-    """A pandas `series` or index as a polars column, in which NaN becomes null."""
-    return cast(pl.Series, pl.from_pandas(series))
-
-
 def like(result: pl.DataFrame, original: Any, keep_index: bool = False) -> Any:
     """A result in the library that the user's data came in.
 
     Args:
         result: The frame to hand back.
         original: What the user gave.
-        keep_index: Give a pandas result the index of `original`, whose rows it must match.
+        keep_index: The result is `original` with columns added, so a pandas one keeps its index.
     """
     if not is_pandas(original):
         return result
     if not keep_index:
         return result.to_pandas()
-    # `to_polars` made columns of these, and they now go back to the index.
-    levels = [name for name in original.index.names if name in result and name not in original]
-    return result.drop(levels).to_pandas().set_axis(original.index)
+    # Its own columns stay as they were, in types that polars may lack.
+    given = original.to_frame() if original.ndim == 1 else original.copy(deep=False)
+    known = {column_name(label) for label in (*given.columns, *given.index.names)}
+    for column in result:
+        if column.name not in known:
+            given[column.name] = column.to_pandas().array
+    return given
 
 
 def require_columns(frame: pl.DataFrame, names: list[str], what: str) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.panel.clock import Duration, instants, later
 from quantboost.reading.dates import drop_midnight, read_spelled
-from quantboost.reading.frames import describe_row, require_columns, to_polars
+from quantboost.reading.frames import describe_row, require_columns, series_of, to_polars
 from quantboost.reading.keys import sort_rows
 from quantboost.store.tables import Store
 
@@ -20,7 +20,7 @@ class LabelStore(Store):
 
     def write(self, name: str, frame: Any, delay: Duration | None = None) -> int:
         """Add rows, and return the table's version. `delay` runs from `end` to `known_at`."""
-        rows = to_polars(frame)
+        rows = to_polars(frame, f"The frame for {name!r}")
         require_columns(rows, ["time", "end"], f"The frame for {name!r}")
         if ("known_at" in rows) == (delay is not None):
             raise InputError(
@@ -50,7 +50,9 @@ class LabelStore(Store):
         with self.naming_damage(name):
             rows = self._scan(name, version).collect()
         if known_by is not None:
-            moment = pl.Series("known_by", [known_by])
+            moment = series_of([known_by], "known_by")
+            if moment.has_nulls():
+                raise InputError("known_by is missing. Give a time, or None for all labels.")
             moment = read_spelled(moment)
             moment = (
                 moment if isinstance(rows["known_at"].dtype, pl.Datetime) else drop_midnight(moment)

@@ -12,6 +12,7 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.panel.calendar import periods_per_year
 from quantboost.panel.matrices import Matrix
+from quantboost.reading.arrays import as_column
 from quantboost.trading.costs import Costs
 from quantboost.trading.market import Market, for_kernels
 from quantboost.trading.performance import describe_trading, hedged, period_sharpe
@@ -112,10 +113,17 @@ class Backtest:
     def _benchmark(self, given: Any) -> np.ndarray:
         if given is None:
             return self._mean_returns
-        if isinstance(given, np.ndarray):
-            return given
-        matrix = Matrix.of(given, "return")
-        return matrix.on(self.calendar, matrix.assets)[:, 0]
+        is_plain_array = isinstance(given, np.ndarray) and not given.dtype.names
+        if not (is_plain_array or isinstance(given, list | tuple | pl.Series)):
+            matrix = Matrix.of(given, "return")
+            return matrix.single_series(self.calendar, "benchmark return")
+        returns = as_column(given, "The benchmark")
+        if len(returns) != len(self.calendar):
+            raise InputError(
+                f"The benchmark has {len(returns):,} returns, but the ledger has "
+                f"{len(self.calendar):,} dates. Give one for each, or a series with dates."
+            )
+        return returns
 
     @cached_property
     def _mean_returns(self) -> np.ndarray:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import polars as pl
+
 from quantboost.errors import InputError
 
 
@@ -27,14 +29,15 @@ class Costs:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            is_exempt = (
-                value is None
-                if name == "max_participation"
-                else name == "half_spread_bps" and hasattr(value, "shape") and value.shape
-            )
+            is_unset = name == "max_participation" and value is None
+            is_exempt = is_unset or (name == "half_spread_bps" and _is_table(value))
             if not is_exempt and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
 
     @property
     def needs_volume(self) -> bool:
         return self.impact > 0 or self.max_participation is not None
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, dict | pl.LazyFrame) or bool(getattr(value, "shape", ()))

@@ -11,15 +11,19 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.panel import calendar as calendars
 from quantboost.panel.matrices import Matrix
-from quantboost.panel.open_dates import open_dates, ragged_end
+from quantboost.panel.open_dates import LONGEST_HOLIDAY_DAYS, open_dates, ragged_end
 from quantboost.panel.universe import is_member
-from quantboost.reading.dates import drop_midnight
-from quantboost.reading.frames import is_pandas, to_polars
+from quantboost.reading.arrays import as_column
+from quantboost.reading.frames import is_pandas, spells_like
+from quantboost.reading.from_pandas import name_text
 from quantboost.trading.backtest import Backtest, make_terms, without_windfall
 from quantboost.trading.costs import Costs
 from quantboost.trading.market import Frictions, Market, for_kernels, has_volume, riskless_returns
 
 _MOST_WITHOUT_BORROWING = 1.05  # rounded weights may add up to a little over one
+_LONGEST_FIRST_PERIOD = 1.5  # as a multiple of the longest between two dates of the returns
+_FRIDAY = 5
+_A_WEEKEND = 2  # days
 
 
 def backtest(
@@ -63,7 +67,11 @@ def backtest(
         raise InputError("costs must be a Costs object. For free trading, pass Costs().")
     terms = make_terms(costs, lag, capital, band)
     wanted = Matrix.of(weights, "weight")
-    history = _with_a_start(Matrix.of(returns, "return"), wanted)
+    history = Matrix.of(returns, "return")
+    history.reject(
+        history.values < -1, "The return is below -100%", "Give simple returns as fractions."
+    )
+    history, wanted = _with_a_start(history, wanted.timed_like(history.calendar, "weight"))
     calendar = history.calendar
     if (unknown := ~np.isin(wanted.assets, history.assets)).any():
         held = (np.nan_to_num(wanted.values) != 0) & unknown
@@ -72,7 +80,7 @@ def backtest(
         _require_no_borrowing(wanted)
     elif not isinstance(cash_rate, Real):
         rates = Matrix.of(cash_rate, "riskless return")
-        cash_rate = rates.on(calendar, rates.assets)[:, 0]
+        cash_rate = rates.single_series(calendar, "riskless return")
     if costs.borrow_rate or periods_per_year is not None:
         calendars.periods_per_year(calendar, periods_per_year)  # refuses if a year has no length
 
@@ -110,15 +118,48 @@ def backtest(
     return result
 
 
-def _with_a_start(history: Matrix, wanted: Matrix) -> Matrix:
-    """The returns, after a date for the last weights that come before them all."""
-    history.reject(
-        history.values < -1, "The return is below -100%", "Give simple returns as fractions."
-    )
-    wanted.require_same_times(history.calendar)
-    earlier = wanted.calendar.filter(wanted.calendar < history.calendar[0])
-    calendar = pl.concat([earlier[-1:], history.calendar])
-    return Matrix(calendar, history.assets, for_kernels(history.on(calendar, history.assets)))
+def _with_a_start(history: Matrix, wanted: Matrix) -> tuple[Matrix, Matrix]:
+    """The returns and the weights, with a date for the last weights that come before all returns.
+
+    That date stands for the price from which the first return runs.
+    """
+    calendar = history.calendar
+    decided = wanted.calendar.filter(~np.isnan(wanted.values).all(axis=1))
+    if not (decided <= calendar[-1]).any():
+        raise InputError(
+            f"There is no weight on or before {calendar[-1]}, the returns' last date. Give weights "
+            "for their dates."
+        )
+    n_earlier = int((wanted.calendar < calendar[0]).sum())
+    if n_earlier:
+        latest = wanted.calendar[n_earlier - 1 : n_earlier]
+        start = _first_price_date(latest, calendar)
+        calendar = pl.concat([start, calendar])
+        if start[0] > latest[0]:  # they have waited for the first price
+            times = pl.concat([start, wanted.calendar[n_earlier:]])
+            wanted = Matrix(times, wanted.assets, wanted.values[n_earlier - 1 :])
+    values = for_kernels(history.on(calendar, history.assets))
+    return Matrix(calendar, history.assets, values), wanted
+
+
+def _first_price_date(latest: pl.Series, calendar: pl.Series) -> pl.Series:
+    """When the first return began: at the `latest` earlier weights, if a price can be of then."""
+    if len(calendar) < 2:
+        return latest
+    gaps = calendars.elapsed_days(pl.concat([latest, calendar]))[1:]
+    longest = _LONGEST_FIRST_PERIOD * gaps[1:].max()
+    if calendar.dtype.is_temporal():
+        longest = max(longest, LONGEST_HOLIDAY_DAYS)
+    if gaps[0] > longest:  # or else cash would earn interest for years before the first return
+        return calendar[:1] - calendar.diff().min()
+    if not calendar.dtype.is_temporal():
+        return latest
+    is_daily = np.median(gaps[1:]) <= 1 and gaps[1:].max() > _A_WEEKEND
+    days_after_friday = latest.dt.weekday()[0] - _FRIDAY
+    if is_daily and days_after_friday > 0 and (calendar.dt.weekday() <= _FRIDAY).all():
+        # A weekend's weights come too late for Friday's price.
+        return latest.dt.offset_by(f"-{days_after_friday}d")
+    return latest
 
 
 def _require_no_borrowing(wanted: Matrix) -> None:
@@ -137,7 +178,7 @@ def _aligned(table: Any, name: str, history: Matrix) -> np.ndarray | None:
         return None
     if isinstance(table, Real):
         return np.full(history.values.shape, float(table))
-    matrix = Matrix.of(table, name)
+    matrix = Matrix.of(table, name).timed_like(history.calendar, name)
     matrix.reject(matrix.values < 0, f"The {name} is negative", "Correct it.")
     values = matrix.on(history.calendar, history.assets)
     if np.isnan(values).all():
@@ -178,7 +219,7 @@ def _last_dates(history: Matrix, is_open: np.ndarray, are_facts: bool) -> np.nda
 
 def _exit_returns(delisting_return: Any, assets: list[str]) -> np.ndarray:
     if hasattr(delisting_return, "items"):  # a dict, or a pandas Series
-        named = {str(name): value for name, value in delisting_return.items()}
+        named = _by_asset(delisting_return)
         exits = np.array([named.get(name) for name in assets], np.float64)
     elif delisting_return is None or isinstance(delisting_return, Real):
         exits = np.full(len(assets), delisting_return, np.float64)
@@ -187,6 +228,18 @@ def _exit_returns(delisting_return: Any, assets: list[str]) -> np.ndarray:
     if ((exits < -1) | np.isinf(exits)).any():
         raise InputError("delisting_return is a fraction, and cannot be below -1.")
     return exits
+
+
+def _by_asset(delisting_return: Any) -> dict[str, float]:
+    if getattr(delisting_return, "ndim", 1) != 1:
+        raise InputError("delisting_return is a frame. Give one column of it, indexed by asset.")
+    pairs = list(delisting_return.items())
+    values = as_column([value for _, value in pairs], "delisting_return")
+    named: dict[str, float] = {}
+    for (asset, _), value in zip(pairs, values, strict=True):
+        if not np.isnan(value) and named.setdefault(name_text(asset), value) != value:
+            raise InputError(f"delisting_return has two values for {name_text(asset)!r}. Keep one.")
+    return named
 
 
 def _targets(wanted: Matrix, history: Matrix, market: Market, lag: int) -> np.ndarray:
@@ -218,7 +271,7 @@ def _targets(wanted: Matrix, history: Matrix, market: Market, lag: int) -> np.nd
 
 
 def _members(universe: Any, history: Matrix, can_trade: np.ndarray) -> np.ndarray:
-    spells = pl.DataFrame([drop_midnight(column) for column in to_polars(universe, "The universe")])
+    spells = spells_like(universe, history.calendar)
     members = np.logical_or.accumulate(can_trade, axis=0)
     listed = Matrix(history.calendar, history.assets, np.where(members, 0.0, np.nan))
     members[members] = is_member(listed.to_long("listed"), spells).to_numpy()

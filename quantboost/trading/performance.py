@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from quantboost.errors import InputError
+from quantboost.reading.arrays import as_number
 from quantboost.stats.bootstrap import bootstrap_means
 from quantboost.stats.means import mean_test
+from quantboost.trading.series import returns_in_order
 from quantboost.trading.simulator import COSTS
 
 
@@ -26,9 +29,25 @@ def drawdowns(returns: np.ndarray) -> np.ndarray:
 
 
 def describe_returns(returns: Any, periods: float, riskless: Any = 0.0) -> dict[str, Any]:
-    """Annual figures for simple returns with `periods` to a year. `riskless` is per period."""
-    returns = np.asarray(returns, np.float64)
-    excess, n, root = returns - riskless, len(returns), math.sqrt(periods)
+    """Annual figures for one series of returns.
+
+    Args:
+        returns: Simple returns, as fractions. If they have dates, they may come in any order.
+            Missing ones before the first and after the last are left out.
+        periods: How many of them make a year.
+        riskless: What cash earns in a period: one number, or a series. If both series have dates,
+            they are matched by date.
+    """
+    periods = as_number(periods, "periods")
+    if periods <= 0:
+        raise InputError(f"periods is {periods:g}. It must be above 0, such as 252 or 12.")
+    return _describe(*returns_in_order(returns, riskless), periods)
+
+
+def _describe(returns: np.ndarray, riskless: np.ndarray, periods: float) -> dict[str, Any]:
+    excess = returns - riskless
+    n = len(returns)
+    root = math.sqrt(periods)
     growth = float(np.prod(1 + returns))
     draws = bootstrap_means(np.column_stack([excess, excess**2]), block=math.ceil(2 * n ** (1 / 3)))
     spreads = np.sqrt(np.maximum(draws[:, 1] - draws[:, 0] ** 2, 1e-300))
@@ -88,7 +107,7 @@ def describe_trading(
     result: dict[str, Any] = {"dates": len(table), "periods_per_year": periods}
     for side in ("gross", "net"):
         returns = table[f"{side}_return"].to_numpy()
-        result[side] = describe_returns(returns, periods, riskless) | _against(
+        result[side] = _describe(returns, riskless, periods) | _against(
             returns - riskless, benchmark - riskless, periods
         )
     return result | {

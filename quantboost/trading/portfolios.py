@@ -12,7 +12,7 @@ from quantboost.panel import calendar as calendars
 from quantboost.panel.matrices import Matrix
 from quantboost.panel.open_dates import LONGEST_HOLIDAY_DAYS, open_dates
 from quantboost.reading.durations import check_duration
-from quantboost.reading.frames import KEYS, like, to_polars
+from quantboost.reading.frames import KEYS, like, require_columns, to_polars
 from quantboost.spec import Spec
 from quantboost.stats.ranks import centred_ranks, overlap, tie_bounds
 
@@ -220,14 +220,19 @@ def portfolio_weights(
             raise InputError(
                 f"The scores have no column {portfolio.neutralize!r} to neutralize by."
             )
-        codes = pl.col(portfolio.neutralize).rank("dense")
+        require_columns(frame, KEYS, "The table of predictions")
+        labels = pl.col(portfolio.neutralize)
+        if frame[portfolio.neutralize].dtype.is_float():
+            labels = labels.fill_nan(None)  # a missing group is no group of its own
+        codes = labels.rank("dense")
         groups = Matrix.of(frame.select(*KEYS, codes), "group")
         table = frame.drop(portfolio.neutralize)
     matrix = _on_open_dates(Matrix.of(table, "prediction"))
     past = Past(matrix.calendar, periods_per_year)
     if returns is not None:  # the window of past returns reaches back before the first score
         history = _on_open_dates(Matrix.of(returns, "return"))
-        history.require_same_times(matrix.calendar)
+        history = history.timed_like(matrix.calendar, "return")
+        _require_shared(history, matrix)
         calendar = pl.concat([history.calendar, matrix.calendar]).unique().sort()
         moves = history.on(calendar, matrix.assets)
         has_returns = ~np.isnan(moves).all(axis=1, keepdims=True)
@@ -237,7 +242,25 @@ def portfolio_weights(
     positions = past.calendar.search_sorted(matrix.calendar).to_numpy().astype(np.intp)
     dates = positions[portfolio.schedule(matrix.calendar, matrix.values)]
     targets = portfolio.targets(matrix.on(past.calendar, matrix.assets), dates, past)
-    return like(Matrix(past.calendar, matrix.assets, targets).to_long("weight"), scores)
+    weights = Matrix(past.calendar, matrix.assets, targets)
+    if portfolio.target_volatility and past.returns is not None:  # it would count as riskless
+        is_unknown = np.isnan(past.returns).all(axis=0) & (np.nan_to_num(targets) != 0)
+        weights.reject(
+            is_unknown, "There is a weight but no return", "Add its returns, or drop it."
+        )
+    return like(weights.to_long("weight"), scores)
+
+
+def _require_shared(history: Matrix, scores: Matrix) -> None:
+    if set(history.assets).isdisjoint(scores.assets):
+        raise InputError(
+            f"The returns are of assets such as {history.assets[0]!r}, and none of them has a "
+            f"score, as {scores.assets[0]!r} does. Name them alike."
+        )
+    if history.calendar[0] > scores.calendar[-1]:
+        raise InputError(
+            f"The returns begin at {history.calendar[0]}, after the last score. Give earlier ones."
+        )
 
 
 def _on_open_dates(matrix: Matrix) -> Matrix:
