@@ -25,6 +25,7 @@ from quantboost.reading.frames import (
     to_polars,
     with_times,
 )
+from quantboost.reading.from_pandas import column_name
 from quantboost.stats.means import mean_test
 from quantboost.stats.ranks import blocks, centred_ranks
 from quantboost.wording import counted
@@ -99,7 +100,9 @@ def screen_timing(
         columns: The features to screen. Unset: all.
     """
     data = to_polars(frame, "The frame")
-    require_columns(data, ["time", label, *(columns or [])], "The frame")
+    label = column_name(label)
+    columns = [] if columns is None else [column_name(name) for name in columns]
+    require_columns(data, ["time", label, *columns], "The frame")
     if data.is_empty():
         raise InputError("The frame has no rows.")
     if not holding_numbers(data, [label]):

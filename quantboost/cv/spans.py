@@ -21,6 +21,7 @@ from quantboost.reading.frames import is_pandas, to_polars
 from quantboost.reading.from_pandas import require_distinct
 
 _LONGEST_CLOSURE = 10  # dates
+_SAMPLE_SIZE = 1000
 _MOST_ROWS = 0.5  # as a share
 _NAME_OF_ENDS = re.compile(r"(.*_)?(ends?|t1)(_.*)?", re.IGNORECASE)
 
@@ -126,7 +127,7 @@ def _read(groups: Any, horizon: int) -> Spans:
     calendar, start = index_values(times)
     end = start + 1 if len(columns) == 2 else _horizon_ends(start, horizon)
     if len(columns) == 2:
-        ends = ends_beside(Times.of(columns[1], "end"), given)
+        ends = ends_beside(Times.of(columns[1], "end"), Times(calendar, given.zone))
         if (early := ends < times).any():
             row = int(early.argmax())
             raise InputError(
@@ -157,8 +158,6 @@ def _horizon_ends(start: np.ndarray, horizon: int) -> np.ndarray:
 def _indexed_by_start(ends: Any) -> list[Any]:
     """A pandas column, after its index if that holds the starts of spans that it ends."""
     index = ends.index
-    if type(index).__name__ == "RangeIndex" and ends.dtype.kind == "M":
-        return [ends]
     try:
         given = Times.of(ends, "end")
     except InputError:
@@ -168,11 +167,8 @@ def _indexed_by_start(ends: Any) -> list[Any]:
         level = index.get_level_values(position)
         with contextlib.suppress(InputError):
             starts = Times.of(level, "time")
-            # Ends that cannot be placed beside their starts are refused later, not taken for times.
-            is_comparable = (starts.zone is None) == (given.zone is None)
-            values = ends_beside(given, starts) if is_comparable else given.in_zone(starts.zone)
-            if level.name != "entity" and _are_spans(starts.values, values, ends.name):
-                found.append((np.abs(values - starts.values).mean(), position))
+            if level.name != "entity" and (gaps := _span_lengths(starts, given, ends.name)).size:
+                found.append((np.median(gaps), position))
     if not found:
         return [ends]
     # Entities such as 7203 can pass for years or counts, but lie further from the ends.
@@ -180,9 +176,24 @@ def _indexed_by_start(ends: Any) -> list[Any]:
     return [index.get_level_values(nearest), ends]
 
 
+def _span_lengths(starts: Times, ends: Times, name: Any) -> np.ndarray:
+    """The lengths of a sample of the spans, or none if these are not their starts and ends."""
+    if starts.are_dates != ends.are_dates:
+        return np.empty(0)
+    stride = len(starts.values) // _SAMPLE_SIZE + 1
+    sample = Times(starts.values[::stride], starts.zone)
+    if (starts.zone is None) == (ends.zone is None):
+        values = ends_beside(ends, sample)
+    else:  # this may be refused later, but the ends must not pass for plain times
+        values = ends.in_zone(starts.zone)
+    if not _are_spans(starts.values, values, name):
+        return np.empty(0)
+    return values[::stride] - sample.values
+
+
 def _are_spans(starts: np.ndarray, ends: np.ndarray, name: Any) -> bool:
     are_dates = starts.dtype.kind == "M"
-    if are_dates != (ends.dtype.kind == "M") or (ends == starts).all():
+    if (ends == starts).all():
         return False
     is_named = bool(_NAME_OF_ENDS.fullmatch(str(name)))
     if (ends < starts).any():  # one bad row among ends is an error, and must not stop the purge

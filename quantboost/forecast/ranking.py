@@ -16,6 +16,7 @@ from quantboost.reading.frames import (
     require_complete,
     to_polars,
 )
+from quantboost.reading.from_pandas import column_name
 from quantboost.stats.ranks import blocks, centred_ranks, overlap, tie_bounds
 
 FEWEST_ENTITIES = 3
@@ -95,12 +96,14 @@ def rank_ic(frame: Any, prediction: str = "prediction", label: str = "label") ->
         label: The column of what happened.
     """
     what = "The frame"
-    needed = ["time", prediction, label]
+    needed = ["time", "model", prediction, label]
     table = frame
     if is_pandas(frame) and getattr(frame, "ndim", 0) == 2:  # other columns need no converting
-        table = frame.loc[:, frame.columns.get_level_values(0).isin([*needed, "model"])]
+        table = frame.loc[:, frame.columns.get_level_values(0).isin(needed)]
     rows = to_polars(table, what)
-    require_columns(rows, needed, what)
+    prediction = column_name(prediction)
+    label = column_name(label)
+    require_columns(rows, ["time", prediction, label], what)
     rows = rows.with_columns(as_times(rows["time"], what))
     require_complete(rows, ["time"], what)
     if "model" in rows and rows["model"].n_unique() > 1:

@@ -116,6 +116,11 @@ def require_same_order(**arguments: Any) -> None:
 def _is_reordered(index: Any, other: Any) -> bool:
     if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
         return False
-    if (np.asarray(index, object) == np.asarray(other, object)).all():  # only their types differ
+    # Dates beside row numbers are common, and pandas would compare them as Python objects.
+    kinds = {index.dtype.kind, other.dtype.kind}
+    if ("M" in kinds and kinds & set(_NUMBER_KINDS)) or not other.isin(index[:1]).any():
         return False
-    return bool(index.isin(other).all() and other.isin(index).all())
+    if not (index.isin(other).all() and other.isin(index).all()):
+        return False
+    # `equals` is also false where only the types differ.
+    return bool((np.asarray(index, object) != np.asarray(other, object)).any())

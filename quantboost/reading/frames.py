@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantboost.errors import InputError, at_place, suggest
+from quantboost.errors import InputError, suggest
 from quantboost.reading.arrays import require_same_order
 from quantboost.reading.dates import parse_times, read_spelled
 from quantboost.reading.from_pandas import column_name, frame_from_pandas
@@ -93,8 +93,10 @@ def as_times(column: pl.Series, what: str) -> pl.Series:
         what: How a message names its table.
     """
     if column.dtype == pl.String or column.dtype == pl.Null or _is_coded(column):
-        with at_place(what):
+        try:
             return parse_times(column.cast(pl.String))
+        except InputError as error:  # its remedy is a setting, which these functions do not have
+            raise InputError(f"{what}: {error} In Python, convert it to dates first.") from error
     if column.dtype.is_float():  # as one missing value makes a pandas column of whole numbers
         column = column.fill_nan(None)
         whole = column.cast(pl.Int64, strict=False)

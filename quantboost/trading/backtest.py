@@ -123,6 +123,9 @@ class Backtest:
                 f"The benchmark has {len(returns):,} returns, but the ledger has "
                 f"{len(self.calendar):,} dates. Give one for each, or a series with dates."
             )
+        if np.isinf(returns).any():
+            time = self.calendar[int(np.isinf(returns).argmax())]
+            raise InputError(f"The benchmark is infinite at {time}. Correct it or make it NaN.")
         return returns
 
     @cached_property

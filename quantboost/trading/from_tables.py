@@ -275,4 +275,9 @@ def _members(universe: Any, history: Matrix, can_trade: np.ndarray) -> np.ndarra
     members = np.logical_or.accumulate(can_trade, axis=0)
     listed = Matrix(history.calendar, history.assets, np.where(members, 0.0, np.nan))
     members[members] = is_member(listed.to_long("listed"), spells).to_numpy()
+    if not members.any():
+        raise InputError(
+            "No membership spell covers any of the returns. Give the universe their assets and "
+            "dates."
+        )
     return members

@@ -86,9 +86,9 @@ def _read(series: Any, what: str) -> tuple[pl.Series | None, np.ndarray]:
     values = as_column(series, what)
     if times is None:
         return None, values
-    remedy = "Give one return for each date."
-    require_complete(times.to_frame(), ["time"], what)
-    require_unique(times.to_frame(), ["time"], what, remedy)
+    if times.has_nulls() or (np.diff(times.to_physical().to_numpy()) <= 0).any():
+        require_complete(times.to_frame(), ["time"], what)
+        require_unique(times.to_frame(), ["time"], what, "Give one return for each date.")
     return read_spelled(times), values
 
 

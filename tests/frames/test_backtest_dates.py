@@ -113,6 +113,7 @@ def test_a_daily_series_does_not_stand_for_a_monthly_one():
         (RETURNS, "3 different columns"),
         (RETURNS["7"].shift(900, "D"), "no value for any of the dates"),
         (RETURNS["7"].to_numpy()[1:], "64 returns, but the ledger has 65"),
+        (np.full(len(DAYS), np.inf), "infinite at 2023-04-03"),
     ],
 )
 def test_a_benchmark_is_one_return_for_each_date(benchmark, message):

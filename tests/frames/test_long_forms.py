@@ -261,3 +261,17 @@ def test_the_replay_finds_the_leak_and_no_other(form):
     data[0] = MARKET["weight"]
     result = qb.audit_features(compute, data, n_cuts=2)
     assert (result.flagged, result.unchecked) == (["centred"], [])
+
+
+def test_columns_may_be_labelled_by_numbers():
+    numbered = FORECASTS.rename(columns={"prediction": 0, "label": 1})
+    assert qb.rank_ic(numbered, 0, 1).equals(qb.rank_ic(FORECASTS))
+    profile = qb.screen_timing(numbered, 1, columns=pd.Index([0])).profile
+    assert profile["correlation"].equals(
+        qb.screen_timing(FORECASTS, "label").profile["correlation"]
+    )
+
+
+def test_a_universe_of_other_assets_is_refused():
+    with pytest.raises(qb.InputError, match="No membership spell"):
+        backtest(part("weight"), part("ret"), SPELLS.assign(entity=list("abcde")))
