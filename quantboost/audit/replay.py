@@ -11,17 +11,16 @@ from quantboost.audit.noise import with_noise
 from quantboost.audit.result import AuditResult
 from quantboost.errors import InputError, suggest
 from quantboost.panel.calendar import index_times
+from quantboost.reading.frame_times import with_times
 from quantboost.reading.frames import (
     KEYS,
     describe_row,
-    is_pandas,
     may_repeat,
     require_columns,
     require_complete,
     to_polars,
-    with_times,
 )
-from quantboost.reading.from_pandas import column_name
+from quantboost.reading.from_pandas import column_name, is_pandas
 from quantboost.wording import counted
 
 ROWS = "(rows)"  # what is flagged when rows appear or vanish

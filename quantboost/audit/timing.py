@@ -17,13 +17,13 @@ from quantboost.audit.far_ahead import Returns, screen_far_ahead
 from quantboost.audit.result import AuditResult
 from quantboost.errors import InputError
 from quantboost.panel.calendar import find_shifted, index_times
+from quantboost.reading.frame_times import with_times
 from quantboost.reading.frames import (
     KEYS,
     require_columns,
     require_complete,
     require_unique,
     to_polars,
-    with_times,
 )
 from quantboost.reading.from_pandas import column_name
 from quantboost.stats.means import mean_test

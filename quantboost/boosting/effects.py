@@ -14,7 +14,8 @@ from quantboost.errors import InputError
 from quantboost.kernels.team import Team
 from quantboost.plots.charts import plot_bars, plot_effect, plot_lines
 from quantboost.reading.arrays import require_same_order
-from quantboost.reading.frames import collected, is_pandas, series_of
+from quantboost.reading.frames import collected, series_of
+from quantboost.reading.from_pandas import is_pandas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

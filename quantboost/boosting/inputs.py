@@ -19,14 +19,13 @@ from quantboost.kernels.stopping import stop_if_abandoned
 from quantboost.kernels.team import Team
 from quantboost.panel.calendar import index_values
 from quantboost.reading.arrays import are_missing
-from quantboost.reading.frames import (
-    collected,
+from quantboost.reading.frames import collected, series_of, spell_distinct
+from quantboost.reading.from_pandas import (
+    category_values,
+    column_name,
     is_pandas,
     series_from_pandas,
-    series_of,
-    spell_distinct,
 )
-from quantboost.reading.from_pandas import category_values, column_name
 
 MAX_CATEGORIES = 255
 MAX_ROWS = 2**31 - 1

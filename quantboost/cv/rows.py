@@ -8,7 +8,7 @@ from sklearn.utils.validation import column_or_1d
 
 from quantboost.errors import InputError
 from quantboost.reading.arrays import are_missing, as_floats
-from quantboost.reading.frames import series_from_pandas
+from quantboost.reading.from_pandas import series_from_pandas
 
 _TARGET = "The target y"
 

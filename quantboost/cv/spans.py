@@ -17,8 +17,8 @@ from quantboost.cv.times import Times, ends_beside
 from quantboost.errors import InputError
 from quantboost.panel.calendar import index_values
 from quantboost.panel.open_dates import open_dates
-from quantboost.reading.frames import is_pandas, to_polars
-from quantboost.reading.from_pandas import require_distinct
+from quantboost.reading.frames import to_polars
+from quantboost.reading.from_pandas import is_pandas, require_distinct
 
 _LONGEST_CLOSURE = 10  # dates
 _SAMPLE_SIZE = 1000

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from quantboost.errors import InputError
-from quantboost.reading.frames import is_pandas, series_from_pandas
+from quantboost.reading.from_pandas import is_pandas, series_from_pandas
 
 A_MONTH = r"\d{4}-\d\d"
 _A_DAY = np.timedelta64(1, "D")

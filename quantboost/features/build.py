@@ -11,19 +11,12 @@ from quantboost.features import cross_section
 from quantboost.features.base import Context, Feature
 from quantboost.features.kinds import AnyFeature
 from quantboost.features.labels import Label
+from quantboost.panel.actions import require_unadjusted
 from quantboost.panel.columns import MEMBER, MarketColumns
 from quantboost.panel.panel import Panel
-from quantboost.reading.arrays import as_floats
 from quantboost.reading.dates import drop_midnight
-from quantboost.reading.frames import (
-    KEYS,
-    like,
-    require_columns,
-    spells_like,
-    times_like,
-    to_polars,
-    with_times,
-)
+from quantboost.reading.frame_times import with_times
+from quantboost.reading.frames import KEYS, like, require_columns, to_polars
 from quantboost.spec import Spec
 
 RESERVED = (*KEYS, "known_at", "end", "label")
@@ -103,24 +96,13 @@ def _panel(data: Any, actions: Any, universe: Any, market: dict[str, Any]) -> Pa
     rows = with_times(to_polars(data), "The data")
     require_columns(rows, ["time"], "The data")
     rows = pl.DataFrame([drop_midnight(column) for column in rows])
-    if actions is not None:
-        actions = _actions_like(actions, rows["time"])
-    spells = None if universe is None else spells_like(universe, rows["time"])
-    return Panel.build(rows, columns, actions, spells)
-
-
-def _actions_like(actions: Any, times: pl.Series) -> pl.DataFrame:
-    """A user's actions, with times of the type of the data's `times` and amounts as floats."""
-    what = "The table of actions"
-    columns = []
-    for column in to_polars(actions, what):
-        name = column.name.lower()
-        if name == "time":
-            column = times_like(column, times, what)
-        elif name in ("split", "dividend", "price"):
-            column = pl.Series(name, as_floats(column, f"{what}: {column.name!r}"))
-        columns.append(column)
-    return pl.DataFrame(columns)
+    spells = None if universe is None else to_polars(universe, "The universe")
+    if actions is None:
+        return Panel.build(rows, columns, spells=spells)
+    actions = to_polars(actions, "The table of actions")
+    panel = Panel.build(rows, columns, actions, spells)
+    require_unadjusted(panel.frame, actions)
+    return panel
 
 
 def build_features(

@@ -17,6 +17,7 @@ from quantboost.panel.panel import Panel
 from quantboost.panel.periods import Period, period_begun, period_ends
 from quantboost.panel.quotes import is_known_with_price
 from quantboost.reading.dates import as_clock, drop_midnight
+from quantboost.reading.frame_times import times_like, with_times
 from quantboost.reading.frames import (
     KEYS,
     describe_row,
@@ -215,7 +216,8 @@ class Function(Feature):
         frame = context.panel.frame
         rows = result.select(*keys, value=result[column]).drop_nulls("value")
         require_unique(rows, keys, _RESULT)
-        rows = rows.with_columns(pl.col("time").cast(frame["time"].dtype))
+        rows = with_times(rows, _RESULT)
+        rows = rows.with_columns(times_like(rows["time"], frame["time"], _RESULT))
         if "entity" in keys:
             rows = rows.with_columns(entity_text(rows["entity"]))
         if "known_at" in keys:

@@ -14,13 +14,13 @@ from quantboost.forecast.skill import FEWEST_STRETCHES, Rows, Skill, measure_ski
 from quantboost.panel.calendar import find_shifted, index_times
 from quantboost.panel.open_dates import open_dates
 from quantboost.reading.arrays import as_floats
+from quantboost.reading.frame_times import with_times
 from quantboost.reading.frames import (
     KEYS,
     require_columns,
     require_complete,
     require_unique,
     to_polars,
-    with_times,
 )
 from quantboost.stats.claims import LEVEL, Contest, Evidence, allowing_for
 from quantboost.stats.losses import ROW_LOSSES

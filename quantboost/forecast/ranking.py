@@ -8,15 +8,9 @@ import polars as pl
 from quantboost.errors import InputError
 from quantboost.panel.calendar import index_times
 from quantboost.reading.arrays import as_floats
-from quantboost.reading.frames import (
-    as_times,
-    is_pandas,
-    like,
-    require_columns,
-    require_complete,
-    to_polars,
-)
-from quantboost.reading.from_pandas import column_name
+from quantboost.reading.frame_times import as_times
+from quantboost.reading.frames import like, require_columns, require_complete, to_polars
+from quantboost.reading.from_pandas import column_name, is_pandas
 from quantboost.stats.ranks import blocks, centred_ranks, overlap, tie_bounds
 
 FEWEST_ENTITIES = 3

@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 
 from quantboost.errors import ActionsError, InputError
-from quantboost.panel.clock import kind_of
 from quantboost.panel.columns import RETURN
 from quantboost.reading.actions import standard_actions
-from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frame_times import times_like
 from quantboost.reading.frames import KEYS, describe_row, require_complete
 
 _TABLE = "The table of actions"
@@ -92,14 +91,6 @@ def _with_keys_like(actions: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
     require_complete(actions, KEYS, _TABLE)
     times = frame["time"]
     own = actions["time"]
-    if times.dtype.is_temporal():
-        own = read_spelled(own)
-    if times.dtype == pl.Date and own.dtype == pl.Datetime:
-        own = drop_midnight(own.dt.replace_time_zone(None))
     if own.dtype == pl.Date and times.dtype == pl.Datetime:  # an ex-date begins at its midnight
         own = own.cast(pl.Datetime).dt.replace_time_zone(getattr(times.dtype, "time_zone", None))
-    if len(own) and kind_of(own) != kind_of(times):
-        raise InputError(
-            f"{_TABLE} has {kind_of(own)}, but the data has {kind_of(times)}. Give it those too."
-        )
-    return actions.with_columns(own.cast(times.dtype))
+    return actions.with_columns(times_like(own, times, _TABLE))

@@ -1,5 +1,7 @@
 """Numbers that vendors write in place of a missing value, such as -99.99."""
 
+from typing import Any
+
 import polars as pl
 
 from quantboost.errors import InputError
@@ -9,9 +11,16 @@ _NINES = (99.9, 99.99, 999.0, 999.9, 999.99, 9999.0, 9999.99, 99999.0, 999999.0)
 _CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 _LARGE_NINES = tuple(code for code in _NINES if code >= 999)
 _NEGATIVE_CODES = (*_CRSP_CODES, *(-code for code in _NINES))
+# The last is Kenneth French's, after a division by 100.
+_NEVER_A_RETURN = (*(-code for code in _NINES if code > 99.9), -0.9999)
 _DIGITS = 4  # single precision holds -99.99 only so far
 _NEARLY_ALL = -0.99  # as a simple return
 _FAR_OUT = 2  # a code lies this many times further from zero than any true value
+
+
+def may_be_code(written: Any, simple: Any) -> Any:
+    """Which returns need a closer look. `written` and `simple` are arrays or series of them."""
+    return (written <= max(_CRSP_CODES)) | (written >= min(_LARGE_NINES)) | (simple <= _NEARLY_ALL)
 
 
 def require_no_codes(entity: pl.Series, written: pl.Series, simple: pl.Series, what: str) -> None:
@@ -23,8 +32,7 @@ def require_no_codes(entity: pl.Series, written: pl.Series, simple: pl.Series, w
         simple: The same as simple returns, in fractions.
         what: How the message names them.
     """
-    is_extreme = (written <= max(_CRSP_CODES)) | (written >= min(_LARGE_NINES))
-    is_extreme = is_extreme | (simple <= _NEARLY_ALL)
+    is_extreme = may_be_code(written, simple)
     if not is_extreme.any():
         return
     rounded = written.cast(pl.Float64).round(_DIGITS)
@@ -51,7 +59,7 @@ def _codes_among(extreme: pl.DataFrame) -> pl.Series:
     goes_on = ~pl.col("is_last")  # on an asset's last row, -55% is a common estimate
     is_code = pl.any_horizontal(
         is_usual & stands_out & (is_impossible | (is_repeated & goes_on)),
-        value.is_in([-code for code in _NINES if code > 99.9]),
+        value.is_in(_NEVER_A_RETURN),
         value.is_in(_LARGE_NINES) & is_repeated,
         # An asset cannot lose everything again and again.
         _is_its_usual_loss() & (pl.len().over("entity", "value") > 1),

@@ -11,19 +11,21 @@ from quantboost.kernels.compiled import exact_kernel
 from quantboost.panel.calendar import index_times
 from quantboost.reading.arrays import as_floats
 from quantboost.reading.dates import drop_midnight, read_spelled
+from quantboost.reading.frame_times import as_times, times_like
 from quantboost.reading.frames import (
     KEYS,
-    as_times,
     entity_text,
-    is_pandas,
     require_columns,
     require_complete,
     require_unique,
-    series_from_pandas,
-    times_like,
     to_polars,
 )
-from quantboost.reading.from_pandas import name_text, require_distinct
+from quantboost.reading.from_pandas import (
+    is_pandas,
+    name_text,
+    require_distinct,
+    series_from_pandas,
+)
 
 MAX_CELLS = 400_000_000
 _PANDAS_TIME_TYPES = ("datetime64", "datetime", "date", "period")

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from quantboost.errors import InputError, UniverseError
+from quantboost.reading.frame_times import spells_like
 from quantboost.reading.frames import (
     describe_row,
     entity_text,
-    require_columns,
     require_complete,
 )
 
@@ -23,19 +23,14 @@ def is_member(rows: pl.DataFrame, spells: pl.DataFrame) -> pl.Series:
             if it still lasts.
     """
     try:
-        require_columns(spells, ["entity", "start", "end"], _TABLE)
+        spells = spells_like(spells, rows["time"])
         require_complete(spells, ["entity", "start"], _TABLE)
     except InputError as error:
         raise UniverseError(str(error)) from error
     time = rows["time"]
-    start_type = spells["start"].dtype
-    if start_type == pl.Date and time.dtype.is_temporal():
+    if spells["start"].dtype == pl.Date:
         time = time.dt.date()  # a spell of dates covers whole days
-    if time.dtype.is_temporal() != start_type.is_temporal():
-        raise UniverseError(
-            f"The spells start on {start_type}, but the data's times are {time.dtype}."
-        )
-    spells = spells.select(entity_text(spells["entity"]), pl.col("start", "end").cast(time.dtype))
+    spells = spells.select(entity_text(spells["entity"]), "start", "end")
     backwards = spells.filter(pl.col("end") < pl.col("start"))
     if len(backwards):
         example = describe_row(backwards.row(0, named=True))

@@ -120,6 +120,8 @@ class Combination(NamedTuple):
         if self.how not in ("sum", "mean", "growth"):
             raise InputError(f"`how` must be 'sum', 'mean' or 'growth', not {self.how!r}.")
         values = match.read(column)[: self.n_used]
+        if not (values[0].dtype.is_numeric() or values[0].dtype == pl.Boolean):
+            raise InputError(f"Column {column!r} holds {values[0].dtype}, so it has no {self.how}.")
         if self.how == "growth":
             result = values[0] / values[-1].replace(0, None) - 1
         else:

@@ -17,6 +17,7 @@ from quantboost.panel.quotes import with_unsigned_price
 from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
 from quantboost.reading.dates import parse_other_times
 from quantboost.reading.entities import match_entities
+from quantboost.reading.frame_times import with_times
 from quantboost.reading.frames import to_polars
 from quantboost.reading.names import find_column
 from quantboost.reading.one_file import read_frame
@@ -81,7 +82,8 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
         if source.frame is not None:
             frame = to_polars(source.frame, f"{section}.frame")
             with at_place(f"{section}.frame"):
-                return read_frame(frame, source).frame
+                frame = read_frame(frame, source).frame
+            return with_times(frame, f"{section}.frame")
         if source.path is None:
             raise InputError(f"{section}.path is missing. Add it.")
         path = _locate(source, section, folder, data_folder)

@@ -10,12 +10,13 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.panel import calendar as calendars
+from quantboost.panel.codes import may_be_code, require_no_codes
 from quantboost.panel.matrices import Matrix
 from quantboost.panel.open_dates import LONGEST_HOLIDAY_DAYS, open_dates, ragged_end
 from quantboost.panel.universe import is_member
 from quantboost.reading.arrays import as_column
-from quantboost.reading.frames import is_pandas, spells_like
-from quantboost.reading.from_pandas import name_text
+from quantboost.reading.frame_times import spells_like
+from quantboost.reading.from_pandas import is_pandas, name_text
 from quantboost.trading.backtest import Backtest, make_terms, without_windfall
 from quantboost.trading.costs import Costs
 from quantboost.trading.market import Frictions, Market, for_kernels, has_volume, riskless_returns
@@ -68,9 +69,7 @@ def backtest(
     terms = make_terms(costs, lag, capital, band)
     wanted = Matrix.of(weights, "weight")
     history = Matrix.of(returns, "return")
-    history.reject(
-        history.values < -1, "The return is below -100%", "Give simple returns as fractions."
-    )
+    _require_real_returns(history)
     history, wanted = _with_a_start(history, wanted.timed_like(history.calendar, "weight"))
     calendar = history.calendar
     if (unknown := ~np.isin(wanted.assets, history.assets)).any():
@@ -116,6 +115,20 @@ def backtest(
         at_last_price = market._replace(exit_return=np.zeros(len(history.assets)))
         return without_windfall(result, replace(result, market=at_last_price))
     return result
+
+
+def _require_real_returns(history: Matrix) -> None:
+    is_suspect = may_be_code(history.values, history.values).any(axis=0)
+    if is_suspect.any():
+        values = history.values[:, is_suspect]
+        asset = pl.Series(np.repeat(np.flatnonzero(is_suspect), len(values)))
+        returns = pl.Series(values.T.ravel(), nan_to_null=True)
+        require_no_codes(asset, returns, returns, "The table of returns")
+    history.reject(
+        history.values < -1,
+        "The return is below -100%",
+        "Give simple returns as fractions, with NaN for a missing one.",
+    )
 
 
 def _with_a_start(history: Matrix, wanted: Matrix) -> tuple[Matrix, Matrix]:

@@ -10,14 +10,9 @@ from quantboost.errors import InputError
 from quantboost.panel.matrices import Matrix
 from quantboost.reading.arrays import as_column, as_floats, as_number, require_same_order
 from quantboost.reading.dates import read_spelled
-from quantboost.reading.frames import (
-    as_times,
-    is_pandas,
-    require_complete,
-    require_unique,
-    series_from_pandas,
-    to_polars,
-)
+from quantboost.reading.frame_times import as_times
+from quantboost.reading.frames import require_complete, require_unique, to_polars
+from quantboost.reading.from_pandas import is_pandas, series_from_pandas
 
 _RETURNS = "The series of returns"
 

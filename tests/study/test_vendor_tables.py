@@ -44,6 +44,33 @@ def test_a_code_is_never_traded_and_no_unit_is_blamed(code, times, market, dtype
     assert "percent" not in str(raised.value)
 
 
+def test_a_backtest_trades_no_code():
+    returns = pl.DataFrame({"time": range(4), "A": [0.01, -0.9999, 0.01, 0.02], "B": 0.0})
+    weights = pl.DataFrame({"time": [0], "A": [-0.5], "B": [0.5]})
+    with pytest.raises(qb.InputError, match=r"missing = \[-0.9999\]"):
+        qb.backtest(weights, returns, costs=qb.Costs())
+
+
+def test_a_functions_times_may_be_of_another_type(market):
+    def as_text(data):
+        return data.select("entity", pl.col("time").dt.strftime("%Y%m%d").cast(int), f="value")
+
+    features = {
+        "own": {"kind": "function", "function": as_text},
+        "ready": {"kind": "column", "column": "value", "delay": 0},
+    }
+    found = qb.build_features(market, features, price="close")
+    assert found["own"].count() > 0
+    assert found["own"].equals(found["ready"])
+
+
+def test_a_stored_text_has_no_sum(tmp_path):
+    store = qb.FeatureStore(tmp_path)
+    store.write("t", {"time": [1, 2], "x": ["a", "b"]}, delay=0)
+    with pytest.raises(qb.InputError, match="no sum"):
+        store.trailing({"time": [2]}, "t", "x", 2)
+
+
 def test_true_losses_are_no_codes():
     percent = [1, -50, -50, -66, -71.5, -80.2, -66, 99.9, -100]
     assert labels(percent, return_unit="percent") == pytest.approx(np.divide(percent[1:], 100))
