@@ -29,6 +29,7 @@ BENCHMARKS = {
     "DART: memory": boosters.dart_memory,
     "DART: dropout with smooth trees": accuracy.smooth_dropout,
     "Beside a busy process": boosters.busy_machine,
+    "Reading a CSV": pipeline.reading,
     "As-of reads": pipeline.as_of_reads,
     "As-of reads: size and memory": pipeline.as_of_scaling,
     "Splitting": pipeline.splitting,

@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,58 @@ def revised_rows(n_assets: int, every: int) -> pl.DataFrame:
         ]
     )
     return rows.with_columns(**{name: rng.standard_normal(len(rows)) for name in "xyz"})
+
+
+def reading() -> str:
+    """Clean files of 500 assets' closes and volumes on 2,520 dates, in seconds.
+
+    The peers are told the layout, parse the dates, and give the same sorted long table. Ours also
+    finds the layout, and checks each cell's spelling.
+    """
+    keys = long_keys()
+    rng = np.random.default_rng(0)
+    rows = keys.with_columns(
+        close=rng.uniform(5, 500, len(keys)).round(2), volume=rng.integers(0, 10**7, len(keys))
+    ).sort("time", "entity")
+    order = ["entity", "time"]
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        long, wide, assets = (Path(folder, name) for name in ("long.csv", "wide.csv", "assets"))
+        rows.write_csv(long)
+        rows.pivot("entity", index="time", values="close").write_csv(wide)
+        assets.mkdir()
+        for (name,), own in rows.group_by("entity"):
+            own.drop("entity").write_csv(assets / f"{name}.csv")
+        files = sorted(assets.iterdir())
+
+        def in_pandas(path: Path) -> pd.DataFrame:
+            return pd.read_csv(path, engine="pyarrow", parse_dates=["time"])
+
+        def in_polars(path: Path) -> pl.LazyFrame:
+            return pl.scan_csv(path, schema_overrides={"time": pl.Date})
+
+        jobs = {
+            "long": (
+                lambda: qb.read_table(long),
+                lambda: in_pandas(long).sort_values(order),
+                lambda: in_polars(long).sort(order).collect(),
+            ),
+            "a column per asset": (
+                lambda: qb.read_table(wide, wide="close"),
+                lambda: in_pandas(wide).melt("time"),
+                lambda: in_polars(wide).collect().unpivot(index="time"),
+            ),
+            "a file per asset": (
+                lambda: qb.read_table(assets),
+                lambda: pd.concat(in_pandas(path).assign(entity=path.stem) for path in files),
+                lambda: pl.concat(
+                    in_polars(path).with_columns(entity=pl.lit(path.stem)) for path in files
+                ).collect(),
+            ),
+        }
+        for layout, contestants in jobs.items():
+            results.append([layout, *race(*contestants)])
+    return table(["layout", "ours", "pandas", "polars"], results)
 
 
 def as_of_reads() -> str:

@@ -16,6 +16,7 @@ _DAY_AND_CLOCK = (
     r"\s?(?P<half>[AaPp][Mm])?"
     r"\s?(?P<offset>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?$"
 )
+_ISO_DAY = r"^\d{4}-\d\d-\d\d$"
 _SEPARATORS = r"[-/.,:\s]+"
 
 # The patterns of days and periods apply to text whose separators have all become "-".
@@ -206,6 +207,8 @@ def _with_october(text: pl.Series) -> pl.Series:
 
 def _recognised(text: pl.Series) -> pl.Series:
     """`text` read in the spelling that fits most of it, with null where that does not fit."""
+    if text.str.contains(_ISO_DAY).all():  # the commonest needs none of what follows
+        return text.str.to_date("%Y-%m-%d", strict=False)
     text = _with_october(text)
     parts = text.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()
     dashed = parts["day"].str.replace_all(_SEPARATORS, "-").alias(text.name)

@@ -15,6 +15,7 @@ from quantboost.reading import binary
 from quantboost.reading.cells import is_value, n_filled
 from quantboost.reading.combining import Files, asset_name, combined, with_entities
 from quantboost.reading.dates import may_be_date
+from quantboost.reading.delimited import open_database
 from quantboost.reading.frames import KEYS
 from quantboost.reading.layout import HEAD_ROWS
 from quantboost.reading.names import is_identifier, name_key
@@ -74,12 +75,14 @@ def read_folder(folder: Path, options: ReadOptions, is_unpacked: bool = False) -
     visible = _visible(folder)
     if any(map(_is_partition, visible)):
         return _read_partitions(folder, options)
-    paths = [path for path in visible if _is_data_file(path, visible)]
+    names = set(map(asset_name, visible))
+    paths = [path for path in visible if _is_data_file(path, names)]
     if is_unpacked and len(visible) == 1 and suffix_of(visible[0]) != ARCHIVE:
         paths = visible  # pandas names it after the archive, without a suffix
     if not paths and not is_unpacked:
         paths = [path for path in visible if suffix_of(path) == ARCHIVE]
-    files, notes, unread = _read_each(paths, options)
+    with open_database():
+        files, notes, unread = _read_each(paths, options)
     if not files:
         raise InputError(
             "It holds no table in a text, Excel, Parquet, Feather, Stata or SAS file. Folders "
@@ -107,12 +110,12 @@ def _is_plain_folder(path: Path) -> bool:
     return path.is_dir() and not _is_partition(path)
 
 
-def _is_data_file(path: Path, neighbours: list[Path]) -> bool:
+def _is_data_file(path: Path, neighbours: set[str]) -> bool:
     name = asset_name(path)
     if suffix_of(path) not in _DATA_SUFFIXES or not path.is_file() or _ABOUT_THE_DATA.match(name):
         return False
     original = _COPY_MARK.sub("", name)
-    return original == name or original not in map(asset_name, neighbours)
+    return original == name or original not in neighbours
 
 
 def _read_each(paths: list[Path], options: ReadOptions) -> tuple[Files, list[str], list[str]]:
