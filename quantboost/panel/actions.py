@@ -1,5 +1,7 @@
 """Applying splits, dividends and corrected prices to a market's quotes."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from quantboost.panel.columns import RETURN
 from quantboost.reading.actions import standard_actions
 from quantboost.reading.frame_times import times_like
 from quantboost.reading.frames import KEYS, describe_row, require_complete
+from quantboost.wording import counted
 
 _TABLE = "The table of actions"
 _LARGE_SPLIT = 1.4  # its mark on the price is larger than nearly any day's move
@@ -32,21 +35,25 @@ def apply_actions(frame: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
 def require_unadjusted(frame: pl.DataFrame, actions: pl.DataFrame) -> None:
     """Refuse the `actions` of a panel's `frame` if most of their splits would be paid as gains.
 
-    That happens if the prices allow for them already, or if they are written upside down.
+    That happens if the prices allow for them already, or if they are written upside down. One
+    such split, or a few among many, may have met a true move, and only raises a warning.
     """
     size = pl.col("split").log().abs()
     splits = _placed(actions, frame).filter(size >= np.log(_LARGE_SPLIT))
     moves = splits.join(frame.select(*KEYS, RETURN), KEYS, maintain_order="left").drop_nulls(RETURN)
     unseen = moves.filter(pl.col(RETURN).log1p() / pl.col("split").log() > _SHARE_UNDONE)
-    if len(unseen) > len(moves) / 2:
-        first = unseen.row(0, named=True)
-        raise ActionsError(
-            f"The prices do not show {len(unseen):,} of the {len(moves):,} large splits. That of "
-            f"{first['split']:g} for {describe_row({key: first[key] for key in KEYS})} would give "
-            f"a return of {first[RETURN]:+.0%}. If the prices are adjusted for splits already, "
-            "leave the splits out. Otherwise check their dates, and that each is new shares per "
-            "old one."
-        )
+    if unseen.is_empty():
+        return
+    first = unseen.row(0, named=True)
+    message = (
+        f"The prices do not show {len(unseen):,} of {counted(len(moves), 'large split')}. That of "
+        f"{first['split']:g} for {describe_row({key: first[key] for key in KEYS})} gives a return "
+        f"of {first[RETURN]:+.0%}. If the prices are adjusted for splits already, leave the splits "
+        "out. Otherwise check their dates, and that each is new shares per old one."
+    )
+    if len(unseen) > max(len(moves) / 2, 1):
+        raise ActionsError(message)
+    warnings.warn(message, stacklevel=2)
 
 
 def _placed(actions: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:

@@ -31,7 +31,7 @@ MARKET = make_market()
 SPELLS = pd.DataFrame(
     {"entity": ASSETS, "start": DAYS[[0, 0, 0, 5, 9]], "end": [DAYS[30], *[pd.NaT] * 4]}
 )
-ACTIONS = pd.DataFrame({"entity": ["7", "10"], "time": DAYS[[10, 20]], "split": [2.0, np.nan]})
+ACTIONS = pd.DataFrame({"entity": ["7", "10"], "time": DAYS[[10, 20]], "split": [1.2, np.nan]})
 FORECASTS = MARKET[["entity", "time", "label"]].assign(prediction=MARKET["close"])
 
 

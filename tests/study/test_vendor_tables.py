@@ -155,8 +155,7 @@ def test_actions_as_vendors_write_them(with_actions, as_traded, results, text):
         ("dividend\nS001,2016-06-06,1\nS001,2016-06-06,1", "listed twice"),
         ("split\nS001,2016-06-06,2\nS001,2016-06-06,3", "more than one split"),
         ("split\nS001,2016-06-06,-2", "negative split"),
-        ("split\nS001,2016-06-06,2:3", "new shares per old"),
-        ("split\nS002,2016-06-06,2", "adjusted for splits already"),
+        ("split\nS001,2016-06-06,2:3\nS002,2016-06-06,2", "2 of 2 large splits"),
         ("split\nS001,2016-06-06,double", "'double' is neither"),
         ("dividnd\nS001,2016-06-06,1", "'dividnd' holds numbers"),
         ("action,value\nS001,2016-06-06,merger,1", "'merger'"),
@@ -166,6 +165,13 @@ def test_actions_as_vendors_write_them(with_actions, as_traded, results, text):
 def test_a_fault_in_the_actions_names_their_file(with_actions, as_traded, rows, message):
     with pytest.raises(qb.InputError, match=rf"vendor\.csv: .*{message}"):
         with_actions(as_traded, "ticker,date," + rows)
+
+
+def test_one_split_that_the_prices_do_not_show_is_a_warning_and_a_jump(with_actions, market):
+    with pytest.warns(UserWarning, match="1 of 1 large split.*S002"):
+        checks = with_actions(market, "ticker,date,split\nS002,2016-06-06,2\n").record.data.checks
+    [jumps] = [each for each in checks if each.check == "jumps"]
+    assert any("S002 2016-06-06" in example for example in jumps.examples)
 
 
 @pytest.mark.parametrize(
