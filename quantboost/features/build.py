@@ -15,8 +15,9 @@ from quantboost.panel.actions import require_unadjusted
 from quantboost.panel.columns import MEMBER, MarketColumns
 from quantboost.panel.panel import Panel
 from quantboost.reading.dates import drop_midnight
+from quantboost.reading.entities import match_entities, require_alike
 from quantboost.reading.frame_times import with_times
-from quantboost.reading.frames import KEYS, like, require_columns, to_polars
+from quantboost.reading.frames import KEYS, entity_text, like, require_columns, to_polars
 from quantboost.spec import Spec
 
 RESERVED = (*KEYS, "known_at", "end", "label")
@@ -97,11 +98,15 @@ def _panel(data: Any, actions: Any, universe: Any, market: dict[str, Any]) -> Pa
     require_columns(rows, ["time"], "The data")
     rows = pl.DataFrame([drop_midnight(column) for column in rows])
     spells = None if universe is None else to_polars(universe, "The universe")
-    if actions is None:
-        return Panel.build(rows, columns, spells=spells)
-    actions = to_polars(actions, "The table of actions")
+    actions = None if actions is None else to_polars(actions, "The table of actions")
     panel = Panel.build(rows, columns, actions, spells)
-    require_unadjusted(panel.frame, actions)
+    if spells is not None:
+        require_alike(match_entities(panel.entities, entity_text(spells["entity"])), "The universe")
+    if actions is not None:
+        if "entity" in actions:
+            match = match_entities(entity_text(actions["entity"]), panel.entities)
+            require_alike(match, "Of those with actions, the data")
+        require_unadjusted(panel.frame, actions)
     return panel
 
 

@@ -40,7 +40,9 @@ def require_unadjusted(frame: pl.DataFrame, actions: pl.DataFrame) -> None:
     """
     size = pl.col("split").log().abs()
     splits = _placed(actions, frame).filter(size >= np.log(_LARGE_SPLIT))
-    moves = splits.join(frame.select(*KEYS, RETURN), KEYS, maintain_order="left").drop_nulls(RETURN)
+    rows = frame.select(*KEYS, RETURN).join(splits, "entity", "semi", maintain_order="left")
+    at_next_price = rows.with_columns(pl.col(RETURN).backward_fill().over("entity"))
+    moves = splits.join(at_next_price, KEYS, maintain_order="left").drop_nulls(RETURN)
     unseen = moves.filter(pl.col(RETURN).log1p() / pl.col("split").log() > _SHARE_UNDONE)
     if unseen.is_empty():
         return

@@ -11,8 +11,10 @@ _NINES = (99.9, 99.99, 999.0, 999.9, 999.99, 9999.0, 9999.99, 99999.0, 999999.0)
 _CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 _LARGE_NINES = tuple(code for code in _NINES if code >= 999)
 _NEGATIVE_CODES = (*_CRSP_CODES, *(-code for code in _NINES))
-# The last is Kenneth French's, after a division by 100.
-_NEVER_A_RETURN = (*(-code for code in _NINES if code > 99.9), -0.9999)
+_NEVER_A_RETURN = tuple(-code for code in _NINES if code > 99.9)
+_FRENCH_AS_FRACTION = -0.9999  # Kenneth French's code, after a division by 100
+_OFTEN = 3  # times
+_REBOUND = 10  # as a simple return
 _DIGITS = 4  # single precision holds -99.99 only so far
 _NEARLY_ALL = -0.99  # as a simple return
 _FAR_OUT = 2  # a code lies this many times further from zero than any true value
@@ -37,40 +39,46 @@ def require_no_codes(entity: pl.Series, written: pl.Series, simple: pl.Series, w
         return
     rounded = written.cast(pl.Float64).round(_DIGITS)
     rows = pl.DataFrame({"entity": entity, "value": rounded, "simple": simple})
-    rows = rows.drop_nulls().with_columns(is_last=pl.col("entity").is_last_distinct())
+    rows = rows.drop_nulls().with_columns(following=pl.col("simple").shift(-1).over("entity"))
     rows = rows.filter(is_extreme.filter(simple.is_not_null()))
     if len(codes := _codes_among(rows)):
         counts = codes.value_counts(sort=True, name="count").rows()
         found = ", ".join(f"{code:g} in {counted(count, 'row')}" for code, count in counts)
         spelled = ", ".join(f"{code:g}" for code, _ in counts)
         raise InputError(
-            f"{what} holds {found}. That is no real return, but a code for a missing one. Read the "
-            f"file with missing = [{spelled}], or leave those cells empty."
+            f"{what} holds {found}, as a vendor's code for a missing return would be. Read the "
+            f"file with missing = [{spelled}], or leave those cells empty. If such a return is "
+            "true, change its last digit."
         )
 
 
 def _codes_among(extreme: pl.DataFrame) -> pl.Series:
     value = pl.col("value")
+    n_alike = pl.len().over("value")
     is_usual = value.is_in(_NEGATIVE_CODES)
-    is_repeated = pl.len().over("value") > 1
     # Among many returns in percent, a few true ones may be -66. As codes they outnumber the rest.
     stands_out = is_usual.sum() > (value < 0).sum() / 2
     is_impossible = pl.col("simple") <= -1
-    goes_on = ~pl.col("is_last")  # on an asset's last row, -55% is a common estimate
+    # On an asset's last row a large loss may be true, and -55% is a common estimate.
+    goes_on = pl.col("following").is_not_null()
+    # So may one that is made good at once, by a penny stock that bounces between two prices.
+    is_lasting = (pl.col("following") < _REBOUND).fill_null(True)
+    is_ruin = (pl.col("simple") <= _NEARLY_ALL) & is_lasting
     is_code = pl.any_horizontal(
-        is_usual & stands_out & (is_impossible | (is_repeated & goes_on)),
         value.is_in(_NEVER_A_RETURN),
-        value.is_in(_LARGE_NINES) & is_repeated,
+        value.is_in(_LARGE_NINES) & (n_alike > 1),
+        is_usual & stands_out & (is_impossible | (goes_on & is_lasting & (n_alike >= _OFTEN))),
+        is_usual & is_ruin & goes_on & (n_alike >= _OFTEN),
+        (value == _FRENCH_AS_FRACTION) & is_ruin & goes_on,
         # An asset cannot lose everything again and again.
-        _is_its_usual_loss() & (pl.len().over("entity", "value") > 1),
+        is_ruin & _is_the_usual_ruin() & (pl.len().over("entity", "value") > 1),
     )
     return extreme.filter(is_code)["value"]
 
 
-def _is_its_usual_loss() -> pl.Expr:
+def _is_the_usual_ruin() -> pl.Expr:
     """Returns in percent that were taken for fractions are also impossible, but they vary."""
-    is_ruin = pl.col("simple") <= _NEARLY_ALL
-    return is_ruin & (pl.len().over("value") > is_ruin.sum() / 2)
+    return pl.len().over("value") > (pl.col("simple") <= _NEARLY_ALL).sum() / 2
 
 
 def outlying_code(values: pl.Series) -> float | None:

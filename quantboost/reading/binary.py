@@ -1,5 +1,6 @@
 """The formats whose columns have types already: Parquet, Feather, Stata and SAS."""
 
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -21,14 +22,27 @@ class _Format(NamedTuple):
 
 
 def _parquet(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False, hive_partitioning=False)
+    frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+    return _without_pandas_types(frame)
 
 
 def _feather(path: Path) -> pl.DataFrame:
     from pyarrow import ipc
 
     with path.open("rb") as file:
-        return pl.DataFrame(ipc.open_file(file).read_all())
+        return _without_pandas_types(pl.DataFrame(ipc.open_file(file).read_all()))
+
+
+def _without_pandas_types(frame: pl.DataFrame) -> pl.DataFrame:
+    """Periods and intervals are saved in types that only pandas can make sense of."""
+    own = [column for column in frame if isinstance(column.dtype, pl.BaseExtension)]
+    if not own:
+        return frame
+    import pandas as pd
+
+    saved = io.BytesIO()
+    pl.DataFrame(own).write_parquet(saved)
+    return frame.with_columns(to_polars(pd.read_parquet(saved)))
 
 
 def _stata(path: Path) -> pl.DataFrame:
@@ -90,8 +104,8 @@ UNREAD_FORMATS = (
 
 
 def read_binary(path: Path) -> pl.DataFrame:
-    """The table in the file at `path`, whose suffix is one of the `FORMATS`."""
-    name, read = FORMATS[suffix_of(path)]
+    """The table in the file at `path`, whose suffix is one of the `FORMATS`. Hive gives none."""
+    name, read = FORMATS[suffix_of(path) or ".parquet"]
     try:
         return read(path)
     except InputError, MemoryError, PermissionError:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading.numbers import MISSING
 
 # The start of a number or a date, such as $12, May 4, Jan-23 or Q1 2023.
 VALUE = (
@@ -45,6 +46,11 @@ def require_rows(grid: pl.DataFrame) -> None:
 def is_value(cell: str | None) -> bool:
     """Whether a `cell` starts like a number or a date."""
     return cell is not None and bool(_VALUE.match(cell))
+
+
+def is_gap(cell: str | None) -> bool:
+    """Whether a `cell` is empty, or one of the usual words for that."""
+    return cell is None or cell.lower() in MISSING
 
 
 def has_value(row: Row) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading.dates import may_be_date, parse_times
 from quantboost.reading.frames import entity_text
 from quantboost.reading.names import is_identifier, name_key
 from quantboost.reading.paths import OPENERS, suffix_of
@@ -23,6 +24,20 @@ def asset_name(path: Path) -> str:
     if suffix_of(path) in (*OPENERS, ".zip"):
         return _INNER_SUFFIX.sub("", path.stem)
     return path.stem
+
+
+def with_times_in_names(files: Files) -> Files:
+    """Some `files`, dated by their names if they have no times and each is named by a date."""
+    names = pl.Series("the files' names", list(map(asset_name, files)))
+    if any("time" in frame for frame in files.values()) or not all(map(may_be_date, names)):
+        return files
+    if not all(any(map(is_identifier, frame.columns)) for frame in files.values()):
+        return files
+    times = parse_times(names)
+    return {
+        path: frame.with_columns(time=pl.lit(time, times.dtype))
+        for (path, frame), time in zip(files.items(), times, strict=True)
+    }
 
 
 def with_entities(files: Files) -> tuple[Files, list[str]]:

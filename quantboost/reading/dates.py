@@ -97,6 +97,14 @@ def parse_other_times(column: pl.Series, date_format: str | None) -> pl.Series:
         raise
 
 
+def in_the_past(times: pl.Series, date_format: str | None) -> pl.Series:
+    """The `times` of observations, where the %y of a `date_format` has read 62 as 2062."""
+    if "%y" not in (date_format or ""):
+        return times
+    is_ahead = times.dt.year() > dt.date.today().year + _MOST_YEARS_AHEAD
+    return times.dt.offset_by("-100y").zip_with(is_ahead, times)
+
+
 def drop_midnight(times: pl.Series) -> pl.Series:
     """`times` as dates if all are naive midnights, as pandas and spreadsheets hold bare dates."""
     is_naive = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None
@@ -154,7 +162,8 @@ def parse_times(column: pl.Series, date_format: str | None = None) -> pl.Series:
         raise InputError(
             f"In column {column.name!r}, {value!r} (data row {row:,}) is not a date like "
             f"{date_format or 'the others'}. Correct that row, set date_format, such as "
-            "'%d/%m/%Y', or leave it out with skip_after_header or skip_footer."
+            "'%d/%m/%Y', or leave it out with skip_after_header or skip_footer. A code for no "
+            "date belongs in `missing`."
         )
     return column.replace_strict(distinct, drop_midnight(parsed), default=None)
 
@@ -301,7 +310,7 @@ def _require_clear_century(dates: pl.Series, text: pl.Series, original: pl.Serie
     if unclear.any():
         raise InputError(
             f"In column {text.name!r}, the century of {original.filter(unclear)[0]!r} is unclear. "
-            "Write years with four digits."
+            "Write years with four digits, or set date_format, such as '%m/%d/%y'."
         )
 
 

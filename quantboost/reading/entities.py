@@ -63,28 +63,34 @@ def match_entities(own: pl.Series, others: pl.Series) -> EntityMatch:
     return EntityMatch(len(own), unmatched)
 
 
-def require_one_spelling(frame: pl.DataFrame) -> None:
-    """Refuse a `frame` in which an entity seems to go by two spellings, on different dates.
+def require_alike(match: EntityMatch, other: str) -> None:
+    """Refuse a `match` with an `other` table that a mere slip of spelling has spoilt."""
+    none_found = len(match.unmatched) == match.n_entities and len(match.near_misses)
+    if none_found or match.unmatched["is_sure"].any():
+        raise InputError(match.summary(other))
+
+
+def second_spellings(frame: pl.DataFrame) -> list[str]:
+    """A sentence, if some entity of a `frame` seems to go by two spellings on different dates.
 
     Two that share a date are different assets, such as a share BCPC and a preferred share BCpC.
     """
-    names = frame.select(pl.col("entity").unique()).with_columns(key=_plain(pl.col("entity")))
+    names = frame.select(pl.col("entity").unique()).with_columns(key=_unmarked(pl.col("entity")))
     alike = names.filter(pl.col("key").is_duplicated())
     if alike.is_empty():
-        return
+        return []
     groups = frame.select("entity", "time").unique().join(alike, "entity").group_by("key")
     found = groups.agg(pl.col("entity").unique().sort(), meet=pl.col("time").is_duplicated().any())
-    if len(split := found.filter(~pl.col("meet")).sort("key")):
-        first, second, *_ = split["entity"][0]
-        raise InputError(
-            f"The entities {first!r} and {second!r} never share a date, and seem to be one. Spell "
-            "them alike, or further apart if they are not."
-        )
+    split = found.filter(~pl.col("meet")).sort("key")["entity"]
+    if split.is_empty():
+        return []
+    pairs = listed([" and ".join(map(repr, spellings)) for spellings in split])
+    return [f"These entities never share a date, and may be one under two spellings: {pairs}."]
 
 
 def _plain(name: pl.Expr) -> pl.Expr:
     """Without letter case, leading zeros or a float's ending, and with one mark for all."""
-    text = name.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_chars_end(".")
+    text = name.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
     text = text.str.replace(r"^(\d+)\.0$", "$1")
     return text.str.replace(r"^0+(\d)", "$1").str.replace_all(r"[-./_ ]+", ".")
 

@@ -13,7 +13,13 @@ import polars as pl
 from quantboost.errors import InputError, at_place
 from quantboost.reading import binary
 from quantboost.reading.cells import is_value, n_filled
-from quantboost.reading.combining import Files, asset_name, combined, with_entities
+from quantboost.reading.combining import (
+    Files,
+    asset_name,
+    combined,
+    with_entities,
+    with_times_in_names,
+)
 from quantboost.reading.dates import may_be_date
 from quantboost.reading.delimited import open_database
 from quantboost.reading.frames import KEYS
@@ -30,7 +36,10 @@ ARCHIVE = ".zip"
 MAX_ARCHIVE_FILES = 200_000
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", *OPENERS, *WORKBOOK_SUFFIXES, *binary.FORMATS)
 # What systems, Office and Spark leave behind, and nobody needs to be told of.
-_LITTER = re.compile(r"\.|~\$|__MACOSX$|_SUCCESS$|_(common_)?metadata$|Thumbs\.db$|desktop\.ini$")
+_LITTER = re.compile(
+    r"\.(?![A-Z0-9]+\.\w+$)"  # hidden files, but not those named after an index, like .SPX.csv
+    r"|~\$|__MACOSX$|_SUCCESS$|_(common_)?metadata$|Thumbs\.db$|desktop\.ini$"
+)
 _ABOUT_THE_DATA = re.compile(r"(?i)read_?me|licen[cs]e")
 _COPY_MARK = re.compile(r"(?i)( ?\(\d+\)|( -)? copy( \d+| \(\d+\))?)$")  # A (1), A - Copy
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -93,7 +102,7 @@ def read_folder(folder: Path, options: ReadOptions, is_unpacked: bool = False) -
             f"These are empty, copies, or unlike the others, and were not read: {listed(strays)}."
         )
     if not (is_unpacked and len(files) == 1):
-        files, remarks = with_entities(files)
+        files, remarks = with_entities(with_times_in_names(files))
         unread += remarks
     return Reading(combined(files), notes[:_MOST_NOTES], unread)
 
@@ -186,7 +195,7 @@ def _read_partitions(folder: Path, options: ReadOptions) -> Reading:
     strays = []
     for path in _partitioned_files(folder):
         inside = path.relative_to(folder)
-        if suffix_of(path) not in binary.FORMATS or len(inside.parts) == 1:
+        if suffix_of(path) not in ("", *binary.FORMATS) or len(inside.parts) == 1 or path.is_dir():
             strays.append(str(inside))
             continue
         with at_place(str(inside)):

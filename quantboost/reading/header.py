@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from quantboost.errors import InputError
-from quantboost.reading.cells import Row, has_value, is_value, n_filled, shown
+from quantboost.reading.cells import Row, has_value, is_gap, is_value, n_filled, shown
 from quantboost.reading.dates import may_be_date
 from quantboost.reading.names import PERIOD_NAMES, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
@@ -88,9 +88,8 @@ def _row_naming_dates(head: Sequence[Row], options: ReadOptions) -> int | None:
         for column in (column for column, key in enumerate(keys) if key in wanted):
             below = [other[column] for other in head[number + 1 :]]
             # Under a row of names, "month" is more likely one of their labels.
-            is_second = number > 0 and n_filled(head[number - 1]) >= max(
-                n_filled(row), _FEWEST_CELLS_OF_DATA
-            )
+            fewest = max(n_filled(row), _FEWEST_CELLS_OF_DATA)
+            is_second = number > 0 and n_filled(head[number - 1]) >= fewest
             may_be_label = is_second and keys[column] in PERIOD_NAMES and not options.time
             if (not below or has_value(below)) and not may_be_label:
                 found.append((wanted.index(keys[column]), -n_filled(row), number))
@@ -104,7 +103,7 @@ def _is_data(head: Sequence[Row], number: int) -> bool:
 
 def _holds_data(row: Row, column: int) -> bool:
     """Whether a `row` has a value in the fullest `column`, or a gap there and a value beside it."""
-    return is_value(row[column]) or (row[column] is None and _has_date_or_decimal(row))
+    return is_value(row[column]) or (is_gap(row[column]) and _has_date_or_decimal(row))
 
 
 def _has_date_or_decimal(row: Row) -> bool:
@@ -121,6 +120,8 @@ def _row_above_data(head: Sequence[Row], options: ReadOptions) -> int:
         is_full = n_filled(row) >= max(width - may_lack_a_name, 1)
         if is_full and (column is None or _has_dates_across(head, number)):
             return number
+        if is_full and not block and _has_numbers_as_names(head, number, options):
+            return number
         if column is not None and _holds_data(row, column):
             if block and n_filled(row) >= min(width, 2):
                 break
@@ -130,7 +131,8 @@ def _row_above_data(head: Sequence[Row], options: ReadOptions) -> int:
 
     if not block or block[-1] == len(head) - 1 > 0:
         raise InputError(
-            f"It has no header above {shown(head[0])}. Give the columns' names in `names`."
+            f"It has no header above {shown(head[0])}. Give the columns' names in `names`. If that "
+            "row is the header, set `skip_rows` to the number of lines above it, even to 0."
         )
     if len(block) > 1 and options.skip_rows is None and not _repeats(head[block[0]]):
         raise InputError(
@@ -141,14 +143,29 @@ def _row_above_data(head: Sequence[Row], options: ReadOptions) -> int:
 
 
 def _has_dates_across(head: Sequence[Row], number: int) -> bool:
-    """Whether a row ends in dates, with something else under them."""
+    """Whether a row has dates last or several times, with something else under them."""
     row = head[number]
     filled = [column for column, cell in enumerate(row) if cell]
-    if is_value(row[0]) or not may_be_date(row[filled[-1]]):
-        return False
     dated = [column for column in filled if may_be_date(row[column])]
+    if is_value(row[0]) or (len(dated) < 2 and filled[-1] not in dated):
+        return False
     below = [other[column] for other in head[number + 1 :] for column in dated]
     return has_value(below) and sum(map(may_be_date, below)) < n_filled(below) / 2
+
+
+def _has_numbers_as_names(head: Sequence[Row], number: int, options: ReadOptions) -> bool:
+    """Whether a row such as "fund, 1M, 3M" is a header, as the user says or as it differs so."""
+    row, *below = head[number:]
+    if not below or not _is_data(head, number) or not _is_data(head, number + 1):
+        return False
+    if any(map(may_be_date, row)):
+        return False
+    if number == 0 and options.skip_rows is not None:
+        return True
+    if row[0] is None and may_be_date(below[0][0]):  # pandas' unnamed index
+        return True
+    looks_plainer = not _has_date_or_decimal(row) and all(map(_has_date_or_decimal, below[:2]))
+    return looks_plainer and not is_value(row[0]) and not any(map(may_be_date, below[0][1:]))
 
 
 def _repeats(cells: Row) -> bool:
@@ -163,8 +180,7 @@ def _header_at(head: Sequence[Row], number: int, options: ReadOptions) -> Header
     if is_index_name and n_filled(head[number - 1][1:]):
         return _double_header(head, number - 2, number - 1, options)._replace(end=number + 1)
 
-    dates = names_of_dates(options)
-    columns = [n for n, cell in enumerate(row) if n and cell and name_key(cell) not in dates]
+    columns = [n for n, cell in enumerate(row) if n and cell and not _is_own_date(row, n, options)]
     if _repeats([row[column] for column in columns]) or options.entity_row:
         below = [number + 1] if number + 1 < len(head) and not _is_data(head, number + 1) else []
         for other in [*reversed(range(number)), *below]:
@@ -173,6 +189,11 @@ def _header_at(head: Sequence[Row], number: int, options: ReadOptions) -> Header
             if len(pairs) == len(columns):
                 return _double_header(head, min(number, other), max(number, other), options)
     return Header(row, start=number, end=number + 1)
+
+
+def _is_own_date(row: Row, column: int, options: ReadOptions) -> bool:
+    """Whether a `column` repeats the name of the dates, which starts the `row`."""
+    return row[column] == row[0] and name_key(row[0]) in names_of_dates(options)
 
 
 def _spread(row: Row) -> Row:
@@ -185,11 +206,11 @@ def _double_header(head: Sequence[Row], upper: int, lower: int, options: ReadOpt
     entity_row = options.entity_row or _entity_row(head[upper], head[lower])
     entities = rows.pop(entity_row - 1)
     [fields] = rows
-    dates = names_of_dates(options)
-    names: list[str | None] = [options.time or "date"]
-    for field, cell in zip(fields[1:], head[lower][1:], strict=True):
-        is_own_date = name_key(cell) in dates
-        names.append(cell and (names[0] if is_own_date else field))
+    date = options.time or "date"
+    names: list[str | None] = [date]
+    for column, cell in enumerate(head[lower][1:], start=1):
+        is_date = _is_own_date(head[lower], column, options)
+        names.append(cell and (date if is_date else fields[column]))
     return Header(names, start=upper, end=lower + 1, entities=entities)
 
 

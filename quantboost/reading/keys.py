@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from quantboost.errors import InputError
-from quantboost.reading.dates import may_be_dates, parse_times
+from quantboost.reading.dates import in_the_past, may_be_dates, parse_times
 from quantboost.reading.frames import entity_text, require_complete
 from quantboost.reading.names import (
     PERIOD_NAMES,
@@ -19,8 +19,8 @@ from quantboost.reading.options import ReadOptions
 
 _TIME_OF_DAY = r"^(\d\d?:\d\d.*|\d{6})$"  # 9:30, 09:30:00 or 093000
 _TIME_WITHOUT_COLONS = r"^(\d\d)(\d\d)(\d\d)$"
-# A small count, a time of day, Q1, or a word such as "Monday" or "FY".
-_NO_DATE = r"^(\d{1,3}(\.0)?|\d\d?:\d\d.*|[Qq]\d|\D*)$"
+# A small number, a time of day, Q1, or a word such as "Monday" or "FY".
+_NO_DATE = r"^(-?\d{1,3}(\.\d+)?|\d\d?:\d\d.*|[Qq]\d|\D*)$"
 _WHOLE_NUMBER = r"^\d+(\.0)?$"
 _SAMPLE_SIZE = 200
 # The columns that make a date between them, with the marks that join them.
@@ -84,27 +84,30 @@ def _time_columns(frame: pl.DataFrame, options: ReadOptions, has_entity: bool) -
         raise InputError(f"Any of {choices} could be the column of dates. Set `time` to one.")
     if choices:
         return (choices[0],)
-    for parts in _DATE_PARTS:
-        if all(part in by_key for part in parts):
-            return tuple(by_key[part] for part in parts)
-
     unnamed = [name for name in frame.columns if is_unnamed(name)]
     for name in unnamed:
         if may_be_dates(frame[name]) and not _is_all(frame[name], _WHOLE_NUMBER):
             return (name,)
+    for parts in _DATE_PARTS:
+        if all(part in by_key for part in parts):
+            return _unrivalled(frame, tuple(by_key[part] for part in parts))
+
     # In a panel, a number that no two rows share counts the rows.
     numbered = [name for name in unnamed if not has_entity or frame[name].is_duplicated().any()]
     counts = [name for name in usual + numbered if not _is_all(frame[name], r"^\D*$")]
-    if not counts:
-        return ()
-    rivals = [column.name for column in frame.drop(counts[0]) if may_be_dates(column)]
-    if rivals:
-        own = "The unnamed column" if counts[0] in unnamed else f"Column {counts[0]!r}"
-        raise InputError(
-            f"{own} holds values such as {frame[counts[0]].drop_nulls()[0]}, and {rivals[0]!r} may "
-            "hold dates. Set `time` to the right one."
-        )
-    return (counts[0],)
+    return _unrivalled(frame, (counts[0],)) if counts else ()
+
+
+def _unrivalled(frame: pl.DataFrame, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Some `names` of columns that make a time, unless another column may be the dates."""
+    for column in frame:
+        if column.name not in names and may_be_dates(column):
+            own = " with ".join(repr(name) if name else "the unnamed column" for name in names)
+            raise InputError(
+                f"The time could be {own}, but {column.name!r} may hold dates. Set `time` to the "
+                "right one."
+            )
+    return names
 
 
 def _clock_beside(others: pl.DataFrame) -> tuple[str, ...]:
@@ -122,7 +125,9 @@ def name_keys(frame: pl.DataFrame, keys: Keys, date_format: str | None) -> pl.Da
     try:
         require_complete(frame, needed, "The table")
     except InputError as error:
-        raise InputError(f"{error} `skip_footer` leaves out a total at the end.") from error
+        raise InputError(
+            f"{error} A merged cell fills only its first row. `skip_footer` leaves out a total."
+        ) from error
     columns = []
     if keys.entity is not None:
         columns.append(_entities(frame[keys.entity]).alias("entity"))
@@ -155,7 +160,7 @@ def _entities(column: pl.Series) -> pl.Series:
 def _times(parts: pl.DataFrame, date_format: str | None) -> pl.Series:
     first, *others = parts
     if not others:
-        return parse_times(first, date_format).alias("time")
+        return in_the_past(parse_times(first, date_format), date_format).alias("time")
     if mark := _DATE_PARTS.get(tuple(map(name_key, parts.columns))):
         numbers = pl.all().cast(pl.String).str.strip_suffix(".0").str.strip_chars_start("Qq")
         joined = parts.select(pl.concat_str(numbers, separator=mark)).to_series()
@@ -165,7 +170,7 @@ def _times(parts: pl.DataFrame, date_format: str | None) -> pl.Series:
     clock = others[0].cast(pl.String).str.replace(_TIME_WITHOUT_COLONS, "$1:$2:$3")
     if date_format and "%H" in date_format:
         return parse_times(first + " " + clock, date_format).alias("time")
-    days = parse_times(first, date_format)
+    days = in_the_past(parse_times(first, date_format), date_format)
     if days.dtype != pl.Date:  # it has its own time of day
         return days.alias("time")
     return parse_times((days.cast(pl.String) + " " + clock).alias(others[0].name)).alias("time")

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import polars as pl
 
 from quantboost.errors import InputError
-from quantboost.reading.cells import VALUE, Row, has_value, is_value, n_filled, require_rows, shown
+from quantboost.reading.cells import (
+    VALUE,
+    Row,
+    has_value,
+    is_gap,
+    is_value,
+    n_filled,
+    require_rows,
+    shown,
+)
 from quantboost.reading.dates import may_be_date
 from quantboost.reading.header import Header, find_header, names_of_dates
 from quantboost.reading.names import name_key
@@ -19,6 +28,7 @@ HEAD_ROWS = 100  # searched for the header
 _MOST_FOOTERS_NOTED = 5
 # Several words, or the ``` that fences a pasted table.
 _PROSE = r"\s|^`"
+_PROSE_AMONG_DATES = r"\s|^\D+$"
 
 
 class Layout(NamedTuple):
@@ -63,12 +73,17 @@ def _label_rows(rows: Sequence[Row]) -> Sequence[Row]:
     """The rows of labels, units or codes before the first date, in a table that has dates."""
     dated = (n for n, row in enumerate(rows) if is_value(row[0]) or any(map(may_be_date, row)))
     first = next(dated, 0)
-    starts_with_date = first > 0 and may_be_date(rows[first][0])
+    if not first:
+        return []
+    date = next((n for n, cell in enumerate(rows[first]) if may_be_date(cell)), 0)
 
     def is_label(row: Row) -> bool:
-        word = row[0] or MISSING[0]  # such as FRED-MD's "Transform:", before a code for each column
-        is_word = word.lower() not in MISSING and not any(map(str.isdigit, word))
-        return not has_value(row) or (starts_with_date and is_word)
+        cell = row[date]
+        if cell is None or is_gap(cell):  # a row that names its entity is data without a date
+            return is_gap(row[0]) and not has_value(row)
+        # Such as FRED-MD's "Transform:", which comes before a number for each column.
+        is_word = any(map(str.isalpha, cell)) and not any(map(str.isdigit, cell))
+        return not has_value(row) or (is_word and date == 0 and may_be_date(rows[first][0]))
 
     return list(itertools.takewhile(is_label, rows[:first]))
 
@@ -104,7 +119,8 @@ def _mark_rows(rows: pl.DataFrame, header: Row, has_values: bool) -> pl.DataFram
     if is_header.any():
         matches = map(pl.Series.eq_missing, rows, header, strict=True)
         is_header = pl.select(pl.all_horizontal(matches)).to_series()
-    is_prose = first.str.contains(_PROSE).fill_null(False)
+    is_dated = len(first) and may_be_date(first[0])  # then even one word there is no data
+    is_prose = first.str.contains(_PROSE_AMONG_DATES if is_dated else _PROSE).fill_null(False)
     if is_prose.any():
         # In a table of nothing but text, only a cell on its own is prose.
         is_data = pl.all().str.contains(VALUE) if has_values else pl.nth(1).is_not_null()
@@ -170,5 +186,6 @@ def _stacked(body: pl.DataFrame, names: Row, entities: Row) -> pl.DataFrame:
         for entity, block in blocks.items()
     ]
     # Where entities have their own dates, the shorter blocks end in empty rows.
-    is_filled = pl.any_horizontal(pl.exclude("entity").is_not_null())
+    has_date = ~pl.col(date).str.to_lowercase().is_in(MISSING)
+    is_filled = pl.any_horizontal(has_date, pl.exclude("entity", date).is_not_null())
     return pl.concat(frames, how="diagonal").filter(is_filled)

@@ -22,7 +22,14 @@ TIME_NAMES = (
     "datum",
     *PERIOD_NAMES,
 )
-EX_DATE_NAMES = ("ex_date", "exdate", "ex-date", "ex_dividend_date", "exdt", "execution_date")
+EX_DATE_NAMES = (
+    *(
+        f"ex{mark}{rest}"
+        for mark in ("_", "-", "")
+        for rest in ("date", "dividend_date", "div_date")
+    ),
+    *("exdividenddate", "exdivdate", "exdt", "ex/eff_date", "execution_date"),
+)
 # Beside one of these, any other usual name is that of a further date.
 PLAIN_TIME_NAMES = ("date", *EX_DATE_NAMES)
 _IDENTIFIER = re.compile(

@@ -81,7 +81,7 @@ class NumberColumn:
 
     Args:
         text: The cells.
-        missing: Spellings of a missing number, besides those in `MISSING`.
+        missing: Numbers that stand for a missing one.
 
     Attributes:
         text: The cells, with the missing ones null.
@@ -91,7 +91,6 @@ class NumberColumn:
 
     def __init__(self, text: pl.Series, missing: Sequence[str]) -> None:
         self.name = text.name
-        text = text.replace(missing, None) if missing else text
         self.plain = text.cast(pl.Float64, strict=False)
         not_plain = text.filter(self.plain.is_null()).drop_nulls().unique()
         is_missing = not_plain.str.to_lowercase().is_in(MISSING)

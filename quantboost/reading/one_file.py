@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
     frame: pl.DataFrame
     notes: list[str]  # titles and footers, which are no loss
-    unread: list[str]  # further tables and files, which may hold data
+    unread: list[str]  # further tables and files, which may hold data, and other warnings
 
 
 def read_file(path: Path, options: ReadOptions) -> Reading:

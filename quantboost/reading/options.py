@@ -27,7 +27,7 @@ class ReadOptions(Spec):
 
     time_names: ClassVar[tuple[str, ...]] = TIME_NAMES  # looked for if `time` is unset
     finds_entity: ClassVar[bool] = False  # whether a usual name will do if `entity` is unset
-    has_ratios: ClassVar[bool] = False  # whether a cell such as 3:2 keeps its column as text
+    has_ratios: ClassVar[bool] = False  # whether a cell such as 3:2 or 5% keeps its column as text
 
     time: str | None = Field(None, description="The column of dates, in any letter case.")
     entity: str | None = Field(None, description="The column of identifiers, in any letter case.")

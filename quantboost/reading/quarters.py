@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 # From the first day to the last. Retailers often have three of 12 weeks, and one of 16 or 17.
-_QUARTER_DAYS = range(80, 120)
+_QUARTER_DAYS = range(80, 119)
 _LONGEST_YEAR_DAYS = 380
 # Some filers start a period on the day that ended the one before.
 SLACK = dt.timedelta(days=3)
@@ -28,54 +28,62 @@ class Fact(NamedTuple):
         return (self.end - self.start).days
 
 
+class _Parts(NamedTuple):
+    whole: Fact
+    earlier: Fact  # all of it but its last quarter
+
+    def quarter(self, filed: dt.date) -> Fact:
+        value = self.whole.value - self.earlier.value
+        return Fact(self.earlier.end + _DAY, self.whole.end, filed, value)
+
+    def both_differ_from(self, other: _Parts) -> bool:
+        return self.whole.value != other.whole.value and self.earlier.value != other.earlier.value
+
+
 Known = Mapping[tuple[dt.date, dt.date], Fact]  # the latest filing for each start and end
 
 
 def quarters(facts: list[Fact], may_derive: bool) -> list[Fact]:
     """The quarters among some `facts`, and if it `may_derive` them, those that they imply.
 
-    A quarter is a longer period less the part before it. It is known once both are, and is worked
-    out again when the longer one is restated. A restatement of the earlier part alone is left out,
-    because the two would then be on different footings.
+    A quarter is a longer period less the part before it, and is known once both are. It is worked
+    out again only once both have been restated. A 10-K often recasts a year and not its first nine
+    months, and their difference would then put the whole change into the fourth quarter.
     """
     found = [fact for fact in facts if fact.days in _QUARTER_DAYS]
     if not may_derive:
         return found
     known: dict[tuple[dt.date, dt.date], Fact] = {}
-    sources: dict[dt.date, Fact] = {}  # by a quarter's end: the longer period that last gave it
+    given_on: dict[dt.date, dt.date] = {}  # by its end: when a quarter was last filed as such
+    footings: dict[dt.date, _Parts] = {}  # by its end: the parts as they stood beside its figure
     by_date = attrgetter("filed")
     for filed, filing in itertools.groupby(sorted(facts, key=by_date), by_date):
-        before = dict(known)
-        known |= {(fact.start, fact.end): fact for fact in filing}
-        for whole, quarter in _implied(known):
-            if _is_news(whole, sources.get(whole.end), known, before):
-                found.append(quarter._replace(filed=filed))
-            sources[whole.end] = whole
+        for fact in filing:
+            known[fact.start, fact.end] = fact
+            if fact.days in _QUARTER_DAYS:
+                given_on[fact.end] = filed
+        for parts in _implied(known):
+            end = parts.whole.end
+            if end in footings and given_on.get(end) != filed:
+                if parts.both_differ_from(footings[end]):
+                    found.append(parts.quarter(filed))
+                    footings[end] = parts
+                continue
+            if end not in given_on:
+                found.append(parts.quarter(filed))
+            footings[end] = parts
     return found
 
 
-def _is_news(whole: Fact, last_source: Fact | None, known: Known, before: Known) -> bool:
-    """Whether the quarter that ends a `whole` has no figure yet, or one that is out of date."""
-    own = [fact for fact in known.values() if fact.end == whole.end and fact.days in _QUARTER_DAYS]
-    if any(fact.filed >= whole.filed for fact in own):
-        return False
-    if own:
-        earlier = before.get((whole.start, whole.end))
-        return earlier is not None and earlier.value != whole.value
-    return last_source is None or last_source.value != whole.value
-
-
-def _implied(known: Known) -> Iterator[tuple[Fact, Fact]]:
-    """For each end, the shortest period whose last quarter can be worked out, and that quarter."""
-    longer = [
-        fact for fact in known.values() if _QUARTER_DAYS.stop <= fact.days <= _LONGEST_YEAR_DAYS
-    ]
+def _implied(known: Known) -> Iterator[_Parts]:
+    """For each end, the shortest period whose last quarter can be worked out."""
+    lengths = range(_QUARTER_DAYS.stop, _LONGEST_YEAR_DAYS + 1)
+    longer = [fact for fact in known.values() if fact.days in lengths]
     done = set()
     for whole in sorted(longer, key=attrgetter("days")):
         if whole.end not in done and (earlier := _all_but_last_quarter(whole, known)):
             done.add(whole.end)
-            rest = whole.value - earlier.value
-            yield whole, whole._replace(start=earlier.end + _DAY, value=rest)
+            yield _Parts(whole, earlier)
 
 
 def _all_but_last_quarter(whole: Fact, known: Known) -> Fact | None:

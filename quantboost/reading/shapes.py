@@ -47,8 +47,9 @@ def from_entities_across(wide: pl.DataFrame, options: ReadOptions) -> pl.DataFra
     """A `wide` table of time and a column per entity, made long as the `options` say."""
     if "time" not in wide or "entity" in wide:
         raise InputError("A wide table needs a column of dates, set with `time`, and no `entity`.")
-    remarks = {"time", *map(name_key, options.text)}
-    filled = [each for each in wide if each.count() and name_key(each.name) not in remarks]
+    remarks = set(map(name_key, options.text))
+    others = wide.drop("time")
+    filled = [each for each in others if each.count() and name_key(each.name) not in remarks]
     if not filled:
         raise InputError("It has dates, but no values.")
     for column in filled:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from quantboost.reading.entities import require_one_spelling
+from quantboost.reading.entities import second_spellings
 from quantboost.reading.filings import read_company_facts
 from quantboost.reading.folders import ARCHIVE, read_archive, read_folder
 from quantboost.reading.frames import KEYS
@@ -53,8 +53,8 @@ def read(path: Path, options: ReadOptions) -> Reading:
     reader = read_archive if suffix_of(path) == ARCHIVE else read_file
     with naming(path):
         frame, notes, unread = (read_folder if path.is_dir() else reader)(path, options)
-        # Actions and spells are too sparse to show it, and are matched with the data instead.
-        if "entity" in frame and "time" in frame and not options.finds_entity:
-            require_one_spelling(frame)
+    # Actions and spells are too sparse to show it, and are matched with the data instead.
+    if "entity" in frame and "time" in frame and not options.finds_entity:
+        unread += second_spellings(frame)
     keys = [key for key in KEYS if key in frame]
     return Reading(sort_rows(frame, keys), notes, [f"{path}: {each}" for each in unread])

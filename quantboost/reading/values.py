@@ -11,6 +11,10 @@ from quantboost.reading.numbers import MISSING, NumberColumn, without_codes
 from quantboost.reading.options import ReadOptions
 
 RATIO = r"(?i)^([\d.]+)\s*(?:[:/]|-?\s?for\s?-?)\s*([\d.]+)$"  # a split of 3:2, 3/2 or 3-for-2
+_NO_AMOUNT = RATIO + "|%$"
+# In these columns, 3M is no three million.
+_NAMES_OF_TERMS = ("tenor", "term", "maturity", "horizon", "freq", "frequency", "interval", "form")
+_TERM = r"^\d+[A-Za-z]+$"
 
 
 def type_values(
@@ -30,10 +34,10 @@ def type_values(
     for column in body:
         if column.name in kept or _is_known_to_be_text(column, options):
             continue
+        column = column.replace(options.codes, None) if options.missing else column
         if looks_like_dates(column) or name_key(column.name) == "known_at":
-            is_missing = column.str.to_lowercase().is_in(MISSING) | column.is_in(options.codes)
-            spelled = column.set(is_missing.fill_null(False), None)
-            dates.append(parse_other_times(spelled, options.date_format))
+            is_missing = column.str.to_lowercase().is_in(MISSING).fill_null(False)
+            dates.append(parse_other_times(column.set(is_missing, None), options.date_format))
             continue
         candidate = NumberColumn(column, options.codes)
         if candidate.is_numeric:
@@ -64,9 +68,14 @@ def _declared_as_text(frame: pl.DataFrame, options: ReadOptions) -> set[str]:
 
 
 def _is_known_to_be_text(column: pl.Series, options: ReadOptions) -> bool:
+    name = name_key(column.name)
+    if options.pivot and name == name_key(options.pivot):
+        return True
     if options.wide:  # its columns are named after entities, and ID could be a ticker
         return False
-    return is_identifier(column.name) or (options.has_ratios and column.str.contains(RATIO).any())
+    if name in _NAMES_OF_TERMS and column.str.contains(_TERM).any():
+        return True
+    return is_identifier(name) or (options.has_ratios and column.str.contains(_NO_AMOUNT).any())
 
 
 def _decimal_marks(columns: list[NumberColumn], declared: str | None) -> list[set[str]]:

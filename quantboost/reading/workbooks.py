@@ -11,6 +11,8 @@ from quantboost.reading.options import ReadOptions
 from quantboost.reading.paths import require_within_limit
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DAY_OF_BARE_TIMES = "1899-12-31 "
+_MAY_BE_THOUSANDS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 _MAY_BE_ROUNDED = r"^-?(\d+\.\d+|0)$"
 
 
@@ -22,13 +24,16 @@ def read_worksheet(path: Path, options: ReadOptions) -> Cells:
     try:
         workbook = fastexcel.read_excel(path)
         sheet = _sheet_name(workbook.sheet_names, options.sheet)
-        grid = _cells(workbook, sheet)
+        grid = _cells(workbook, sheet, options.decimal)
         others = workbook.sheet_names[1:] if options.sheet is None else []
         if not any(workbook.load_sheet(name, header_row=None).height for name in others):
             others = []
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
-        raise InputError(f"It cannot be read as a workbook: {reason}") from error
+        raise InputError(
+            f"It cannot be read as a workbook ({reason}). Some vendors give text files this "
+            "suffix: if it is one, rename it to .csv."
+        ) from error
     return Cells(trimmed(grid[options.skip_rows or 0 :]), other_sheets=others)
 
 
@@ -41,7 +46,7 @@ def _sheet_name(names: list[str], sheet: int | str | None) -> str:
     raise InputError(f"It has no sheet {sheet!r}. {suggest(number, names)}")
 
 
-def _cells(workbook: Any, sheet: str) -> pl.DataFrame:
+def _cells(workbook: Any, sheet: str, decimal: str | None) -> pl.DataFrame:
     def load(dtype: str) -> pl.DataFrame:
         # Unless told to skip none, it skips the empty rows at the top.
         return workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
@@ -54,4 +59,15 @@ def _cells(workbook: Any, sheet: str) -> pl.DataFrame:
         is_rounded = pl.col(name).str.contains(_MAY_BE_ROUNDED) & numbers[name].is_not_null()
         in_full = numbers[name].cast(pl.String)
         columns.append(pl.when(is_rounded).then(in_full).otherwise(name).alias(name))
-    return text.select(columns)
+    text = text.select(columns).select(pl.all().str.strip_prefix(_DAY_OF_BARE_TIMES))
+    has_comma = pl.any_horizontal(pl.all().str.contains(r"\d,\d")).any()
+    if decimal != "," and not (text.width and text.select(has_comma).item()):
+        return text
+
+    # A true number's point must not be taken for a mark of thousands, as one in text may be.
+    pattern, plain = (r"\.", ",") if decimal == "," else (_MAY_BE_THOUSANDS, "${1}0")
+    is_number = load("boolean")  # which only true numbers can be read as
+    return text.with_columns(
+        cells.str.replace(pattern, plain).zip_with(is_number[cells.name].is_not_null(), cells)
+        for cells in text
+    )

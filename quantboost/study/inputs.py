@@ -16,10 +16,10 @@ from quantboost.panel.panel import Panel
 from quantboost.panel.quotes import with_unsigned_price
 from quantboost.panel.samples import US_STOCKS_NOTE, us_stocks
 from quantboost.reading.dates import parse_other_times
-from quantboost.reading.entities import match_entities
+from quantboost.reading.entities import match_entities, require_alike
 from quantboost.reading.frame_times import with_times
-from quantboost.reading.frames import to_polars
-from quantboost.reading.names import find_column
+from quantboost.reading.frames import KEYS, to_polars
+from quantboost.reading.names import find_column, name_key
 from quantboost.reading.one_file import read_frame
 from quantboost.reading.tables import read
 from quantboost.study.spec import Source, Study, Universe
@@ -110,9 +110,15 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
         findings += _unmatched(data, spells, "The universe", "The others are never used.")
     actions = None
     if study.actions:
-        actions = load(study.actions, "actions")
+        actions = _with_remarks(load(study.actions, "actions"), study.actions)
         findings += _unmatched(actions, data, "Of those with actions, the data", "")
     return Inputs(data, actions, spells, notes, folder, findings)
+
+
+def _with_remarks(actions: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Columns that are declared as `text` are remarks, whatever their names."""
+    declared = set(map(name_key, source.text)) - set(KEYS)
+    return actions.rename(lambda name: f"remark: {name}" if name_key(name) in declared else name)
 
 
 def _dated_spells(spells: pl.DataFrame, universe: Universe) -> pl.DataFrame:
@@ -133,11 +139,8 @@ def _unmatched(rows: pl.DataFrame, others: pl.DataFrame, other: str, effect: str
     if "entity" not in rows or "entity" not in others:
         return []
     match = match_entities(rows["entity"], others["entity"])
-    summary = match.summary(other)
-    none_found = len(match.unmatched) == match.n_entities and len(match.near_misses)
-    if none_found or match.unmatched["is_sure"].any():
-        raise InputError(summary)
-    return unmatched_entities(match, f"{summary} {effect}".strip())
+    require_alike(match, other)
+    return unmatched_entities(match, f"{match.summary(other)} {effect}".strip())
 
 
 def _locate(source: Source, section: str, folder: Path, data_folder: str | Path | None) -> Path:

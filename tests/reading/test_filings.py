@@ -117,6 +117,21 @@ def test_a_restatement_counts_once_both_parts_are_restated(facts):
     assert history(facts(rows), "2022-12-31") == [("2023-02-01", 4), ("2024-02-01", 2)]
 
 
+@pytest.mark.parametrize("own", [[], [("2022-10-01", "2022-12-31", "2023-02-01", 4)]])
+def test_a_year_that_is_recast_alone_leaves_its_fourth_quarter(facts, own):
+    nine_months = ("2022-01-01", "2022-09-30")
+    rows = [(*nine_months, "2022-11-01", 6), YEAR, *own, (*YEAR[:2], "2023-06-15", 5)]
+    rows.append((*nine_months, "2023-11-01", 6))
+    assert history(facts(rows), "2022-12-31") == [("2023-02-01", 4)]
+    rows.append((*nine_months, "2023-12-01", 3))
+    assert history(facts(rows), "2022-12-31") == [("2023-02-01", 4), ("2023-12-01", 2)]
+
+
+def test_four_months_are_no_quarter(facts):
+    rows = [THREE_QUARTERS[0], ("2022-01-01", "2022-04-30", "2022-06-01", 9)]
+    assert facts(rows)["Cash"].to_list() == [1]
+
+
 @pytest.mark.parametrize(
     ("concept", "unit"),
     [("Eps", "USD/shares"), ("Shares", "shares"), ("TaxRate", "pure"), ("AverageDebt", "USD")],

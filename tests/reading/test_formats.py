@@ -132,6 +132,32 @@ def test_other_sheets_are_announced_unless_empty(tmp_path):
         assert qb.read_table(workbook(tmp_path, A=rows, B=[])).rows() == [(MAY_4,)]
 
 
+def test_a_sheets_true_numbers_keep_their_value(tmp_path):
+    path = workbook(tmp_path, A=[["Date", "x"], [MAY_4, 1.234], [MAY_5, "1,25"]])
+    assert qb.read_table(path, decimal=",")["x"].to_list() == [1.234, 1.25]
+    with pytest.raises(qb.InputError, match="decimal"):
+        qb.read_table(path)
+
+
+def test_a_sheets_times_of_day_join_its_dates(tmp_path):
+    path = workbook(tmp_path, A=[["Date", "Time", "x"], [MAY_4, dt.time(9, 30), 1]])
+    assert qb.read_table(path).rows() == [(dt.datetime(2023, 5, 4, 9, 30), 1)]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+def test_pandas_periods_stand_for_their_last_days(tmp_path, name):
+    frame = pd.DataFrame({"x": [1.5]}, pd.period_range("2023-01", periods=1, freq="Q"))
+    getattr(frame, f"to_{name[2:]}")(tmp_path / name)
+    assert qb.read_table(tmp_path / name).rows() == [(dt.date(2023, 3, 31), 1.5)]
+
+
+def test_files_may_be_named_after_an_index_or_a_date(write):
+    assert qb.read_table(write(PRICES, "a/.SPX.csv").parent).rows() == [(".SPX", MAY_4, 1.5)]
+    write("ticker,close\nA,1\n", "b/20230504.csv")
+    table = qb.read_table(write("ticker,close\nA,2\n", "b/20230505.csv").parent, entity="ticker")
+    assert table.select("entity", "time", "close").rows() == [("A", MAY_4, 1), ("A", MAY_5, 2)]
+
+
 def test_a_sheets_rows_are_skipped_as_it_numbers_them(tmp_path):
     path = workbook(tmp_path, A=[[], [], [MAY_5, 7, 8], ["Id", MAY_4, MAY_5], ["A", 1, 2]])
     assert qb.read_table(path, skip_rows=3, wide="x").rows() == [("A", MAY_4, 1), ("A", MAY_5, 2)]

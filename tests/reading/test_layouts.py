@@ -39,6 +39,7 @@ FIELDS = [("A", MAY_4, 1.5, 10), ("B", MAY_4, 3.5, 30)]
         ("Prices, by me, for you\nA, b\ndate;x\n2023-05-04;1,5\n2023-05-05;2,5\n", {}),
         ("date,x\r" + ROWS.replace("\n", "\r"), {}),
         (",date,x\n7,2023-05-05,2.5\n8,2023-05-04,1.5\n", {}),
+        (",x\n" + ROWS + "\nSource:\nOurselves\n", {}),
         ("Unnamed: 0,x\n" + ROWS, {}),
         ("year,month,day,x\n2023,5,4,1.5\n2023,5,5,2.5\n", {}),
     ],
@@ -168,6 +169,8 @@ def test_a_row_per_concept_is_pivoted(read, tmp_path):
         (ROWS, {"names": ["date"]}, "column 2, which has no name"),
         (ROWS, {"names": ["date", "x", "y"]}, "3 names"),
         ("date,x\n,7\n" + ROWS, {}, "'date' is missing"),
+        ("date,x\n########,7\n" + ROWS, {}, "'########'"),
+        ("year,quarter,ended,x\n2023,1,2023-04-30,1\n", {}, "'ended'.*Set `time`"),
         ("date,x\nNA,7\n" + ROWS, {}, "'NA'.*not a date"),
         ("date,x,x\n2023-05-04,1,2\n", {}, "Two columns are named 'x'"),
         ("Dates,A,Dates,B\n2023-05-04,1,2023-05-04,2\n", {}, "set `wide`"),
@@ -207,6 +210,49 @@ def test_a_wide_table_may_have_remarks(read):
     with pytest.raises(qb.InputError, match="`text`"):
         read(text, wide="x")
     assert read(text, wide="x", text="remarks").rows() == TWO[:1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Price,Close,Close,Close\nTicker,A,DAY,TIME\nDate,,,\n2023-05-04,1.5,2.5,3.5\n",
+        "Date,A,DAY,TIME\n2023-05-04,1.5,2.5,3.5\n",
+        ",A,DAY,TIME\n2023-05-04,1.5,2.5,3.5\n",
+    ],
+)
+def test_tickers_may_be_named_like_dates(read, text):
+    assert read(text, wide="x").drop("time").rows() == [("A", 1.5), ("DAY", 2.5), ("TIME", 3.5)]
+
+
+@pytest.mark.filterwarnings("ignore:.*across the top")
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("ticker,2021,2022,Total", {}),
+        ("ticker,1M,3M,1Y", {}),
+        ("ticker,1,3,12", {}),
+        ("ticker,0.25,0.5,1.0", {"skip_rows": 0}),
+    ],
+)
+def test_a_header_of_numbers(read, header, options):
+    table = read(header + "\nA,1.5,1.6,3.1\nB,2.5,1.0,3.5\n", **options)
+    assert (table.columns, len(table)) == (header.split(","), 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ticker,added,removed\nA,,\nB,2000-06-05,\nC,2001-01-02,2005-01-03\n",
+        "ticker,cap,ratio\nA,NA,2.5\nB,1.5,2.5\nC,1.6,2.6\n",
+    ],
+)
+def test_a_first_row_with_gaps_is_data(read, text):
+    assert read(text)["ticker"].to_list() == ["A", "B", "C"]
+
+
+def test_a_caption_of_two_lines_starts_a_table(read):
+    text = ",x\n202301,1\n202302,2\n\nAnnual Factors:\nJanuary-December\n,x\n2023,3\n"
+    assert read(text, table=2).rows() == [(dt.date(2023, 12, 31), 3)]
 
 
 def test_a_row_counter_is_not_a_panels_time(read):

@@ -1,6 +1,7 @@
 """Times, identifiers and numbers that could be taken for something else."""
 
 import datetime as dt
+import warnings
 
 import pytest
 
@@ -49,6 +50,7 @@ def test_a_date_format_need_not_fit_every_column(read):
     [
         ("ncusip", ["12345678", "98765410"]),
         ("SEDOL", ["2046251", "2588173"]),
+        ("tenor", ["1M", "3M"]),
         ("lpermno", ["10001", "10002"]),
         ("code", ["12345E10", "98765410"]),
         ("code", ["1111.T", "2222.T"]),
@@ -67,11 +69,12 @@ def test_what_programs_add_to_an_identifier_is_removed(read, cell, entity):
 
 
 @pytest.mark.parametrize(("one", "other"), [("AA", "aa"), ("AA", "AA."), ("007", "7"), ("A", "Ａ")])
-def test_one_asset_under_two_spellings_is_refused(read, one, other):
+def test_one_asset_under_two_spellings_is_announced(read, one, other):
     text = f"date,id,x\n2023-05-04,{one},1\n2023-05-05,{other},1\n"
-    with pytest.raises(qb.InputError, match="seem to be one"):
+    with pytest.warns(UserWarning, match="two spellings"):
         read(text, entity="id")
-    assert read(text + f"2023-05-05,{one},2\n", entity="id")["entity"].n_unique() == 2
+    with warnings.catch_warnings(action="error"):
+        assert read(text + f"2023-05-05,{one},2\n", entity="id")["entity"].n_unique() == 2
 
 
 def test_an_identifier_that_excel_has_rounded_is_refused(read):
@@ -109,5 +112,11 @@ def test_a_code_is_missing_however_it_is_spelled(read, cells, missing):
 
 
 def test_a_code_may_stand_for_no_date(read):
-    text = "date,end\n2023-05-04,present\n2023-05-04,2024-01-31\n2023-05-04,2024-01-31\n"
-    assert read(text, missing=["present"])["end"][0] is None
+    text = "date,end\n2023-05-04,present\n2023-05-04,0\n2023-05-04,2024-01-31\n"
+    ends = read(text, missing=["present", 0])["end"]
+    assert ends.to_list() == [None, None, dt.date(2024, 1, 31)]
+
+
+def test_observations_with_short_years_are_in_the_past(read):
+    times = read("date,x\n01/02/62,1\n01/02/05,2\n", date_format="%m/%d/%y")["time"]
+    assert times.dt.year().to_list() == [1962, 2005]

@@ -31,7 +31,7 @@ def labels(values, **market):
         (-999, 1, {"return_type": "log"}),
         (-66, 1, {}),
         (-66, 1, {"return_type": "log"}),
-        (-88, 2, {"return_unit": "percent"}),
+        (-88, 3, {"return_unit": "percent"}),
         (9999, 2, {}),
         (-1, 2, {}),
         (-2, 2, {}),
@@ -74,6 +74,8 @@ def test_a_stored_text_has_no_sum(tmp_path):
 def test_true_losses_are_no_codes():
     percent = [1, -50, -50, -66, -71.5, -80.2, -66, 99.9, -100]
     assert labels(percent, return_unit="percent") == pytest.approx(np.divide(percent[1:], 100))
+    bouncing = [0.01, -0.99, 99, -0.99, 99, -0.9999]
+    assert labels(bouncing) == pytest.approx(bouncing[1:])
     exits = pl.DataFrame({"entity": list("AABB"), "time": [0, 1] * 2, "r": 0, "d": [None, -55] * 2})
     found = qb.build_labels(
         exits, {"horizon": 1}, lag=0, returns="r", delisting_return="d", return_unit="percent"
@@ -135,9 +137,11 @@ def with_actions(study, tmp_path):
     [
         "ticker,date,dividend,split\nS001,2016-06-06,0.5,0\nS001,2016-06-06,1.5,1.5\n",
         "Date,Symbol,Dividends,Stock Splits,Capital Gains\n"
-        "2016-06-06 00:00:00-04:00,S001,1.5,1.5,0.5\n2016-12-06 00:00:00-05:00,S001,0,0,0\n",
+        "2016-06-06 00:00:00-04:00,S001,2,1.5,0\n2016-12-06 00:00:00-05:00,S001,0,0,0\n",
         "ticker;ex_date;pay_date;split_ratio;dividend;currency\n"
         "S001;06.06.2016;20.06.2016;3:2;;\nS001;06.06.2016;;1;2,0;USD\nS002;20.06.2016;;1;;\n",
+        "ticker,Date,Ex-Dividend Date,type,ratio,amount\n"
+        "S001,2016-06-20,2016-06-06,split,3:2,\nS001,2016-06-20,2016-06-06,dividend,,2\n",
         "date,ticker,action,value\n2016-06-06,S001,SPLIT,3-for-2\n"
         "2016-06-06,S001,Dividend,1\n2016-06-06,S001,Special dividend,1\n",
         "ticker,date,split_from,split_to,cash_amount\nS001,2016-06-04,,,3\nS001,2016-06-05,2,3,\n",
@@ -157,6 +161,11 @@ def test_actions_as_vendors_write_them(with_actions, as_traded, results, text):
         ("split\nS001,2016-06-06,-2", "negative split"),
         ("split\nS001,2016-06-06,2:3\nS002,2016-06-06,2", "2 of 2 large splits"),
         ("split\nS001,2016-06-06,double", "'double' is neither"),
+        ("Dividends,Capital Gains\nS001,2016-06-06,7,6", "one may include another"),
+        ("action,value\nS001,2016-06-06,split,", "split with no amount"),
+        ("split_from,split_to\nS001,2016-06-06,,2", "needs both"),
+        ("dividend\nS001,2016-06-06,10%", "'10%' is neither"),
+        ("dividend\nS001,2016-06-06,-1", "negative dividend"),
         ("dividnd\nS001,2016-06-06,1", "'dividnd' holds numbers"),
         ("action,value\nS001,2016-06-06,merger,1", "'merger'"),
         ("price\nS001,2016-06-05,10", "not on a date of the data"),
@@ -182,6 +191,7 @@ def test_one_split_that_the_prices_do_not_show_is_a_warning_and_a_jump(with_acti
         ("aapl", "AAPL", True),
         ("BRK.B", "BRK-B", True),
         ("BRKB", "BRK.B", False),
+        ("BA", "BA.", False),
         ("AAPL", "AAPL US Equity", False),
         ("AAPL.US", "AAPL", False),
         ("600000.SH", "SH600000", False),
@@ -193,6 +203,12 @@ def test_near_misses(own, other, is_sure):
     match = match_entities(pl.Series([own, "X", "X"]), pl.Series([other, "X"]))
     assert match.unmatched.rows() == [(own, None if is_sure is None else other, bool(is_sure))]
     assert "1 of the 2 entities (50%)" in match.summary("It")
+
+
+def test_a_slip_of_spelling_is_refused_in_python_too(market):
+    actions = {"entity": ["s001"], "time": [SPLIT_ON], "dividend": [1]}
+    with pytest.raises(qb.InputError, match="'s001' as 'S001'"):
+        qb.build_labels(market, {"horizon": 1}, price="close", actions=actions)
 
 
 def test_a_store_warns_of_near_misses_alone(tmp_path):
