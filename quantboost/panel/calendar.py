@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from quantboost.errors import InputError
+from quantboost.reading.dates import drop_midnight
 from quantboost.reading.durations import check_duration, reject_minutes
 
 _DAYS_PER_YEAR = 365.25
@@ -270,6 +271,9 @@ def elapsed_days(calendar: pl.Series, declared: float | None = None) -> np.ndarr
     Plain numbers count the periods of which so many are `declared` to make a year, or else days.
     """
     if calendar.dtype.is_temporal():
+        if getattr(calendar.dtype, "time_zone", None):  # days stay whole when the clocks change
+            local = drop_midnight(calendar.dt.replace_time_zone(None))
+            calendar = local if local.dtype == pl.Date else calendar
         ticks = calendar.dt.epoch("us").to_numpy()
         return np.diff(ticks, prepend=ticks[:1]) / _MICROSECONDS_PER_DAY
     values = calendar.to_numpy().astype(np.float64)

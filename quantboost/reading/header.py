@@ -102,8 +102,11 @@ def _is_data(head: Sequence[Row], number: int) -> bool:
 
 
 def _holds_data(row: Row, column: int) -> bool:
-    """Whether a `row` has a value in the fullest `column`, or a gap there and a value beside it."""
-    return is_value(row[column]) or (is_gap(row[column]) and _has_date_or_decimal(row))
+    """Whether a `row` has a value in the fullest `column`, or a gap there as data may."""
+    if not is_gap(row[column]):
+        return is_value(row[column])
+    is_all_missing = row[column] is not None and all(map(is_gap, row[1:]))  # as in "A, NA, NA"
+    return is_all_missing or _has_date_or_decimal(row)
 
 
 def _has_date_or_decimal(row: Row) -> bool:
@@ -206,7 +209,7 @@ def _double_header(head: Sequence[Row], upper: int, lower: int, options: ReadOpt
     entity_row = options.entity_row or _entity_row(head[upper], head[lower])
     entities = rows.pop(entity_row - 1)
     [fields] = rows
-    date = options.time or "date"
+    date = "date"
     names: list[str | None] = [date]
     for column, cell in enumerate(head[lower][1:], start=1):
         is_date = _is_own_date(head[lower], column, options)

@@ -66,7 +66,7 @@ def _entity_column(frame: pl.DataFrame, options: ReadOptions) -> str | None:
 
 
 def _is_all(column: pl.Series, pattern: str) -> bool:
-    if column.dtype.is_nested():
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary, pl.Object):
         return False
     return column.drop_nulls().head(_SAMPLE_SIZE).cast(pl.String).str.contains(pattern).all()
 

@@ -181,6 +181,8 @@ def _stacked(body: pl.DataFrame, names: Row, entities: Row) -> pl.DataFrame:
             block[name] = column
         elif column.count():
             raise InputError(f"The header does not say whose the column {name!r} is.")
+    if not blocks or any("entity" in block for block in blocks.values()):
+        raise InputError("Its header does not give entities and their fields. Check `entity_row`.")
     frames = [
         pl.DataFrame({"entity": pl.repeat(entity, len(body), eager=True), **block})
         for entity, block in blocks.items()

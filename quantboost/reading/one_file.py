@@ -6,6 +6,7 @@ columns, `keys` names its entity and time, and `shapes` turns it. Formats with t
 start at `keys`.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,8 @@ from quantboost.reading.paths import OPENERS, suffix_of
 from quantboost.reading.values import apply_to_typed, type_values
 from quantboost.reading.workbooks import WORKBOOK_SUFFIXES, read_worksheet
 from quantboost.wording import listed
+
+_PATTERN_TO_POLARS = re.compile(r"\*|\^.*\$")  # as a column's name
 
 Typer = Callable[[pl.DataFrame, list[str], ReadOptions], pl.DataFrame]
 
@@ -91,6 +94,9 @@ def _from_cells(cells: Cells, options: ReadOptions) -> Reading:
 def _tidy(
     frame: pl.DataFrame, options: ReadOptions, typer: Typer, is_long: bool = False
 ) -> Reading:
+    for name in frame.columns:
+        if _PATTERN_TO_POLARS.fullmatch(name):
+            raise InputError(f"A column cannot be named {name!r}. Rename it.")
     notes = []
     unread = []
     keys = find_keys(frame, options)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from quantboost.reading.names import TIME_NAMES
 from quantboost.spec import Spec
@@ -56,6 +56,13 @@ class ReadOptions(Spec):
     skip_footer: int = Field(0, ge=0, description="Rows to leave out at the end.")
     names: list[str] = Field([], description="The columns' names, for a file without a header.")
 
+    @field_validator("wide")
+    @classmethod
+    def _is_free(cls, name: str | None) -> str | None:
+        if name in ("", "entity", "time", "date"):
+            raise ValueError(f"it is a name for the values, such as 'close', and not {name!r}.")
+        return name
+
     @property
     def keeps_percent(self) -> bool:
         """Whether 1.5% is read as 1.5, because the numbers are declared to be in percent."""
@@ -64,6 +71,7 @@ class ReadOptions(Spec):
     @property
     def codes(self) -> list[str]:
         """Those of `missing`, as a file would spell them."""
-        return [
+        spelled = (
             code if isinstance(code, str) else str(code).removesuffix(".0") for code in self.missing
-        ]
+        )
+        return list(dict.fromkeys(spelled))

@@ -1,5 +1,7 @@
 """Turning a table so that it has a row for each entity and time, and a column for each field."""
 
+import re
+
 import polars as pl
 
 from quantboost.errors import InputError
@@ -9,11 +11,16 @@ from quantboost.reading.names import find_column, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
 
 MAX_PIVOT_COLUMNS = 20_000
+_YEARS_CODE = re.compile(r" \[YR\d{4}\]$")  # the World Bank writes "2020 [YR2020]"
 
 
 def dates_across(frame: pl.DataFrame) -> list[str]:
     """The columns of a `frame` that are named by a date."""
-    return [name for name in frame.columns if may_be_date(name)]
+    return [name for name in frame.columns if may_be_date(_without_code(name))]
+
+
+def _without_code(name: str) -> str:
+    return _YEARS_CODE.sub("", name)
 
 
 def from_dates_across(
@@ -31,7 +38,8 @@ def from_dates_across(
     value = options.wide or ""
     if clash := {"date", value} & set(others):
         raise InputError(f"It has a column {clash.pop()!r} beside those of its dates. Rename it.")
-    long = frame.unpivot(dates, index=others, variable_name="date", value_name=value)
+    frame = frame.rename({name: _without_code(name) for name in dates})
+    long = frame.unpivot(index=others, variable_name="date", value_name=value)
     return long, options.model_copy(update={"entity": entity, "time": "date"})
 
 
@@ -54,8 +62,12 @@ def from_entities_across(wide: pl.DataFrame, options: ReadOptions) -> pl.DataFra
         raise InputError("It has dates, but no values.")
     for column in filled:
         _require_numbers(column)
-    long = pl.DataFrame([wide["time"], *filled]).unpivot(index="time")
-    return long.select(entity="variable", time="time", **{options.wide or "": pl.col("value")})
+    value = options.wide or ""
+    # Entities may have any name, so the new columns get theirs afterwards.
+    long = pl.DataFrame([wide["time"], *filled]).unpivot(
+        index="time", variable_name="·entity", value_name="·value"
+    )
+    return long.select(pl.col("·entity").alias("entity"), "time", pl.col("·value").alias(value))
 
 
 def without_empty(long: pl.DataFrame, value: str) -> pl.DataFrame:

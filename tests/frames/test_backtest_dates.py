@@ -137,3 +137,14 @@ def test_an_asset_without_returns_is_not_taken_for_riskless():
         qb.portfolio_weights(WEIGHTS, "rank", returns=RETURNS[["7", "8"]], **settings)
     with pytest.raises(qb.InputError, match="Name them alike"):
         qb.portfolio_weights(WEIGHTS, "rank", returns=RETURNS.add_prefix("x"), **settings)
+
+
+def test_a_change_of_the_clocks_does_not_shorten_a_day():
+    def ledger(zone):
+        days = pd.bdate_range("2023-03-06", periods=10, tz=zone)
+        returns = pd.DataFrame({"A": 0.01}, days)
+        weights = pd.DataFrame({"A": -0.5}, days)
+        costs = qb.Costs(borrow_rate=0.05)
+        return qb.backtest(weights, returns, costs=costs, cash_rate=0.04).ledger["value"].tolist()
+
+    assert ledger("America/New_York") == ledger(None)

@@ -118,6 +118,11 @@ def test_years_across_the_top_with_a_row_per_field(read):
     assert table["time"][0] == dt.date(2021, 12, 31)
 
 
+def test_the_world_banks_years(read):
+    table = read("Country,2021 [YR2021],2022 [YR2022]\nA,1.5,2.5\n", wide="x")
+    assert table["time"].dt.year().to_list() == [2021, 2022]
+
+
 def test_names_that_are_numbers_stay_names(read):
     assert read(",10001,10002\n2023-05-04,1,2\n", wide="x")["entity"].to_list() == [
         "10001",
@@ -172,6 +177,8 @@ def test_a_row_per_concept_is_pivoted(read, tmp_path):
         ("date,x\n########,7\n" + ROWS, {}, "'########'"),
         ("year,quarter,ended,x\n2023,1,2023-04-30,1\n", {}, "'ended'.*Set `time`"),
         ("date,x\nNA,7\n" + ROWS, {}, "'NA'.*not a date"),
+        ("date,^x$\n" + ROWS, {}, "Rename it"),
+        ("date,x\n" + ROWS, {"wide": "time"}, "a name for the values"),
         ("date,x,x\n2023-05-04,1,2\n", {}, "Two columns are named 'x'"),
         ("Dates,A,Dates,B\n2023-05-04,1,2023-05-04,2\n", {}, "set `wide`"),
         ("date,k,v\n2023-05-04,a,1\n2023-05-04,a,2\n", {"pivot": "k"}, "two different values"),
@@ -217,7 +224,7 @@ def test_a_wide_table_may_have_remarks(read):
     [
         "Price,Close,Close,Close\nTicker,A,DAY,TIME\nDate,,,\n2023-05-04,1.5,2.5,3.5\n",
         "Date,A,DAY,TIME\n2023-05-04,1.5,2.5,3.5\n",
-        ",A,DAY,TIME\n2023-05-04,1.5,2.5,3.5\n",
+        ",A,DAY,TIME,value\n2023-05-04,1.5,2.5,3.5,\n",
     ],
 )
 def test_tickers_may_be_named_like_dates(read, text):
@@ -243,6 +250,7 @@ def test_a_header_of_numbers(read, header, options):
     "text",
     [
         "ticker,added,removed\nA,,\nB,2000-06-05,\nC,2001-01-02,2005-01-03\n",
+        "ticker,cap,ratio\nA,NA,NA\nB,1.5,2.5\nC,1.6,2.6\n",
         "ticker,cap,ratio\nA,NA,2.5\nB,1.5,2.5\nC,1.6,2.6\n",
     ],
 )

@@ -103,7 +103,7 @@ def test_indian_grouping(read, cell, value):
         (["-99.99", "0,25"], ["-99.99"]),
         (["-99,99", "0,25"], ["-99,99"]),
         (["-999", "25%"], [-999]),
-        (["C", "0.25"], ["B", "C"]),
+        (["C", "0.25"], ["B", "C", "C"]),
     ],
 )
 def test_a_code_is_missing_however_it_is_spelled(read, cells, missing):

@@ -64,6 +64,12 @@ def test_a_functions_times_may_be_of_another_type(market):
     assert found["own"].equals(found["ready"])
 
 
+def test_durations_are_no_times(study, market, tmp_path):
+    elapsed = market.with_columns(pl.col("time") - pl.col("time").min())
+    with pytest.raises(qb.InputError, match="not dates"):
+        qb.run_study(study(elapsed), tmp_path)
+
+
 def test_a_stored_text_has_no_sum(tmp_path):
     store = qb.FeatureStore(tmp_path)
     store.write("t", {"time": [1, 2], "x": ["a", "b"]}, delay=0)
