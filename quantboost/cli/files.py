@@ -11,7 +11,7 @@ from quantboost.errors import InputError
 from quantboost.panel.checks import check_table
 from quantboost.panel.columns import MarketColumns
 from quantboost.reading.dates import parse_other_times
-from quantboost.reading.names import find_column, is_identifier, name_key
+from quantboost.reading.names import find_column, first_named, is_identifier, name_key
 from quantboost.reading.options import ReadOptions
 from quantboost.reading.tables import read
 
@@ -31,8 +31,7 @@ def _read_options(given: dict[str, Any]) -> ReadOptions:
 
 
 def _likely_price(frame: pl.DataFrame) -> str | None:
-    columns = {name_key(column.name): column.name for column in frame if column.dtype.is_float()}
-    return next((columns[name] for name in _PRICE_NAMES if name in columns), None)
+    return first_named(frame.select(pl.selectors.float()).columns, _PRICE_NAMES)
 
 
 def _identifiers(frame: pl.DataFrame) -> list[str]:

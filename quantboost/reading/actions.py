@@ -6,7 +6,7 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.reading.frames import KEYS, describe_row, entity_text
-from quantboost.reading.names import name_key
+from quantboost.reading.names import by_key, first_named, name_key
 from quantboost.reading.values import RATIO
 
 AMOUNTS = ("split", "dividend", "price")
@@ -63,14 +63,9 @@ def _meaning(name: str | None) -> str | None:
     return next((amount for amount, names in _MEANINGS.items() if names.fullmatch(key)), None)
 
 
-def _first_named(actions: pl.DataFrame, keys: tuple[str, ...]) -> str | None:
-    by_key = {name_key(name): name for name in actions.columns}
-    return next((by_key[key] for key in keys if key in by_key), None)
-
-
 def _require_all_given(actions: pl.DataFrame, found: Amounts) -> None:
     """Refuse a row that lacks the amount that it announces, or whose dividends may overlap."""
-    if kind := _first_named(actions, _KIND_NAMES):
+    if kind := first_named(actions.columns, _KIND_NAMES):
         meanings = pl.Series(list(map(_meaning, actions[kind].cast(pl.String))), dtype=pl.String)
         for name, columns in found.items():
             is_given = pl.any_horizontal(False, *(each.is_not_null() for each in columns))
@@ -86,8 +81,8 @@ def _require_all_given(actions: pl.DataFrame, found: Amounts) -> None:
 
 def _with_column_per_kind(actions: pl.DataFrame) -> pl.DataFrame:
     """Turn rows such as "dividend, 0.5" and "split, 2" into a column of each."""
-    kind = _first_named(actions, _KIND_NAMES)
-    value = _first_named(actions, _VALUE_NAMES)
+    kind = first_named(actions.columns, _KIND_NAMES)
+    value = first_named(actions.columns, _VALUE_NAMES)
     if kind is None or value is None:
         return actions
     kinds = actions[kind].cast(pl.String)
@@ -104,10 +99,10 @@ def _with_column_per_kind(actions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_shares_as_splits(actions: pl.DataFrame) -> pl.DataFrame:
-    by_key = {name_key(name): name for name in actions.columns}
+    named = by_key(actions.columns)
     for pair in _NEW_AND_OLD_SHARES:
-        if all(key in by_key for key in pair):
-            new, old = (_numbers(actions[by_key[key]]) for key in pair)
+        if all(key in named for key in pair):
+            new, old = (_numbers(actions[named[key]]) for key in pair)
             ratio = (new / old).fill_nan(None)
             is_partial = (new.is_null() != old.is_null()) | ratio.is_infinite()
             _refuse(actions.filter(is_partial), f"needs both {new.name} and {old.name}.")

@@ -8,7 +8,7 @@ import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.reading.dates import may_be_date, parse_times
-from quantboost.reading.frames import entity_text
+from quantboost.reading.frames import entity_text, is_coded
 from quantboost.reading.names import is_identifier, name_key
 from quantboost.reading.paths import OPENERS, suffix_of
 from quantboost.wording import listed
@@ -114,7 +114,7 @@ def combined(files: Files) -> pl.DataFrame:
             if not column.count():
                 columns.append(pl.Series(name, dtype=pl.Null).extend_constant(None, len(frame)))
                 continue
-            column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+            column = column.cast(pl.String) if is_coded(column) else column
             holder, dtype = first_holder.setdefault(name, (path, column.dtype))
             if _kind(dtype) != _kind(column.dtype):
                 raise InputError(

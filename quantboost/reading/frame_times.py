@@ -1,13 +1,12 @@
 """The times of users' frames, in types that sort and compare rightly."""
 
 import datetime as dt
-from typing import Any
 
 import polars as pl
 
 from quantboost.errors import InputError
 from quantboost.reading.dates import parse_times, read_spelled
-from quantboost.reading.frames import is_coded, require_columns, to_polars
+from quantboost.reading.frames import is_coded, require_columns
 
 
 def as_times(column: pl.Series, what: str) -> pl.Series:
@@ -93,15 +92,14 @@ def _are_days(times: pl.Series) -> bool:
     return times.dtype == pl.Date
 
 
-def spells_like(universe: Any, times: pl.Series) -> pl.DataFrame:
+def spells_like(spells: pl.DataFrame, times: pl.Series) -> pl.DataFrame:
     """A user's membership spells, with starts and ends that compare rightly with some times.
 
     Args:
-        universe: Any frame of entity, start and end.
+        spells: Entity, start and end.
         times: The data's times.
     """
     what = "The table of membership spells"
-    spells = to_polars(universe, what)
     require_columns(spells, ["entity", "start", "end"], what)
     bounds = [spells["start"], spells["end"]]
     if times.dtype.is_temporal():

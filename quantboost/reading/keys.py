@@ -10,6 +10,7 @@ from quantboost.reading.frames import entity_text, require_complete
 from quantboost.reading.names import (
     PERIOD_NAMES,
     PLAIN_TIME_NAMES,
+    by_key,
     find_column,
     is_identifier,
     is_unnamed,
@@ -75,8 +76,8 @@ def _time_columns(frame: pl.DataFrame, options: ReadOptions, has_entity: bool) -
     """A column with a usual name that holds dates; else one that nothing else can rival."""
     if not options.time_names:
         return ()
-    by_key = {name_key(name): name for name in frame.columns}
-    usual = [by_key[key] for key in options.time_names if key in by_key]
+    named = by_key(frame.columns)
+    usual = [named[key] for key in options.time_names if key in named]
     dated = [name for name in usual if not _is_all(frame[name], _NO_DATE)]
     exact = [name for name in dated if name_key(name) not in PERIOD_NAMES]
     choices = exact or dated
@@ -89,8 +90,8 @@ def _time_columns(frame: pl.DataFrame, options: ReadOptions, has_entity: bool) -
         if may_be_dates(frame[name]) and not _is_all(frame[name], _WHOLE_NUMBER):
             return (name,)
     for parts in _DATE_PARTS:
-        if all(part in by_key for part in parts):
-            return _unrivalled(frame, tuple(by_key[part] for part in parts))
+        if all(part in named for part in parts):
+            return _unrivalled(frame, tuple(named[part] for part in parts))
 
     # In a panel, a number that no two rows share counts the rows.
     numbered = [name for name in unnamed if not has_entity or frame[name].is_duplicated().any()]

@@ -1,7 +1,7 @@
 """Columns' names: the usual ones, and finding the one that a user means."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from quantboost.errors import InputError, suggest
 
@@ -44,6 +44,17 @@ def name_key(name: str | None) -> str:
     """What is left of a column's `name` when letter case and decoration are ignored."""
     bare = (name or "").strip("<> ")
     return re.sub(r"[\s_]+", "_", bare).casefold()
+
+
+def by_key(names: Iterable[str]) -> dict[str, str]:
+    """Some columns' `names`, each under its `name_key`."""
+    return {name_key(name): name for name in names}
+
+
+def first_named(names: Iterable[str], keys: Iterable[str]) -> str | None:
+    """The one of some columns' `names` that has the earliest of the `keys`, if any does."""
+    named = by_key(names)
+    return next((named[key] for key in keys if key in named), None)
 
 
 def is_identifier(name: str | None) -> bool:

@@ -10,7 +10,8 @@ from quantboost.errors import InputError
 from quantboost.panel.clock import Duration, later
 from quantboost.panel.periods import Period, all_begin_a_month, period_begun, period_ends
 from quantboost.reading.dates import drop_midnight, parse_times, read_spelled
-from quantboost.reading.frames import like, require_columns, to_polars
+from quantboost.reading.entities import match_entities
+from quantboost.reading.frames import entity_text, like, require_columns, to_polars
 from quantboost.store.matching import ROW_KEYS, Combination, Match, match_rows
 from quantboost.store.tables import Store
 
@@ -147,9 +148,10 @@ class FeatureStore(Store):
         """The stored rows behind `as_of`, for reading one column at a time."""
         table = self._scan(name, version)
         match = match_rows(table, requests, self.zone, max_age, n_periods, same_day)
-        found = match.entities
-        if found and (len(found.near_misses) or len(found.unmatched) == found.n_entities):
-            warnings.warn(found.summary(f"Table {name!r}"), stacklevel=3)
+        if match.entities is not None:
+            found = match_entities(entity_text(requests["entity"].unique()), match.entities)
+            if len(found.near_misses) or len(found.unmatched) == found.n_entities:
+                warnings.warn(found.summary(f"Table {name!r}"), stacklevel=3)
         return match
 
 

@@ -10,7 +10,6 @@ import polars as pl
 from quantboost.errors import InputError, suggest
 from quantboost.panel.clock import Duration, instants, kind_of, later
 from quantboost.reading.dates import drop_midnight, read_spelled
-from quantboost.reading.entities import EntityMatch, match_entities
 from quantboost.reading.frames import entity_text, require_columns, require_complete
 from quantboost.reading.names import COVERS_FROM
 from quantboost.reading.quarters import SLACK
@@ -28,7 +27,7 @@ class Match(NamedTuple):
 
     table: pl.LazyFrame
     rows: list[pl.Series]  # for the latest period, the one before, ...: a stored row per request
-    entities: EntityMatch | None  # how those asked for were found, unless all were
+    entities: pl.Series | None  # those of the stored rows, if a request has another
 
     @property
     def value_names(self) -> list[str]:
@@ -93,9 +92,7 @@ def match_rows(
         latest[asked > expiry[order[first_seen]][latest]] = -1
     stored_rows = np.append(order, -1)[np.vstack([visible, np.full(n_periods, -1, np.int32)])]
     by_period = [pl.Series(rows[latest]).cast(pl.UInt32, strict=False) for rows in stored_rows.T]
-    entities = None
-    if (asked_entity < 0).any():
-        entities = match_entities(entity_text(requests["entity"].unique()), keys["entity"])
+    entities = keys["entity"] if (asked_entity < 0).any() else None
     return Match(table, by_period, entities)
 
 

@@ -15,7 +15,13 @@ from quantboost.errors import InputError, suggest
 from quantboost.files import write_failure, writing
 from quantboost.panel.clock import kind_of, localise
 from quantboost.reading.dates import drop_midnight, read_spelled
-from quantboost.reading.frames import describe_row, entity_text, require_complete, to_polars
+from quantboost.reading.frames import (
+    describe_row,
+    entity_text,
+    is_coded,
+    require_complete,
+    to_polars,
+)
 from quantboost.reading.keys import sort_rows
 from quantboost.reading.names import COVERS_FROM
 from quantboost.store.damage import UNREADABLE, damage_to, damaged_data, damaged_log
@@ -142,7 +148,7 @@ class Store:
             return self._conform_times(column, stored)
         if column.name == COVERS_FROM:
             return drop_midnight(read_spelled(column))
-        if column.name == "entity" or isinstance(column.dtype, pl.Categorical | pl.Enum):
+        if column.name == "entity" or is_coded(column):
             return entity_text(column)
         if column.dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any():
             raise InputError(

@@ -101,7 +101,7 @@ def load_inputs(study: Study, folder: Path, data_folder: str | Path | None, unse
         data = data.filter(
             ~reaches(data["time"], sealed, study.data.zone, "walk_forward.sealed_from")
         )
-    with naming_table(study):
+    with naming_table(study):  # the audits read these prices too, not only the panel
         data = with_unsigned_price(data, study.data)
     findings = []
     spells = None

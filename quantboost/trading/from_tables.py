@@ -15,7 +15,7 @@ from quantboost.panel.matrices import Matrix
 from quantboost.panel.open_dates import LONGEST_HOLIDAY_DAYS, open_dates, ragged_end
 from quantboost.panel.universe import is_member
 from quantboost.reading.arrays import as_column
-from quantboost.reading.frame_times import spells_like
+from quantboost.reading.frames import to_polars
 from quantboost.reading.from_pandas import is_pandas, name_text
 from quantboost.trading.backtest import Backtest, make_terms, without_windfall
 from quantboost.trading.costs import Costs
@@ -284,7 +284,7 @@ def _targets(wanted: Matrix, history: Matrix, market: Market, lag: int) -> np.nd
 
 
 def _members(universe: Any, history: Matrix, can_trade: np.ndarray) -> np.ndarray:
-    spells = spells_like(universe, history.calendar)
+    spells = to_polars(universe, "The table of membership spells")
     members = np.logical_or.accumulate(can_trade, axis=0)
     listed = Matrix(history.calendar, history.assets, np.where(members, 0.0, np.nan))
     members[members] = is_member(listed.to_long("listed"), spells).to_numpy()
